@@ -1,0 +1,1 @@
+"""A functional, differentiable simulator in pure JAX."""

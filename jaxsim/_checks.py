@@ -1,0 +1,84 @@
+"""Argument checks shared by every layer: shapes always, values wherever they are concrete."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any, Literal, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+#: An array, a plain number, or nested tuples or lists of them.
+Numbers: TypeAlias = ArrayLike | Sequence[Any]
+Sign: TypeAlias = Literal["positive", "non-negative"]
+
+
+def is_traced(value: Any) -> bool:
+    """Whether any part of `value` is unknown until a JAX transformation runs."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
+
+
+def count(name: str, value: Any, *, least: int = 1) -> int:
+    """Return `value` as a Python integer of at least `least`."""
+    if is_traced(value):
+        raise TypeError(
+            f"{name} must be a plain integer, but it is traced. "
+            "Close over it, or list it in jax.jit's static_argnames."
+        )
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, but it is {value!r}.")
+    if operator.index(value) < least:
+        raise ValueError(f"{name} must be at least {least}, but it is {value}.")
+    return operator.index(value)
+
+
+def floats(
+    name: str,
+    value: Any,
+    shape: tuple[int, ...],
+    *,
+    dtype: Any = None,
+    sign: Sign | None = None,
+) -> jax.Array:
+    """Return `value` as a finite floating-point array of exactly this shape."""
+    traced = is_traced(value)
+    try:
+        array = jnp.asarray(value) if traced else np.asarray(value)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must be numbers of shape {shape}, but it is {value!r}.") from error
+    if not (jnp.issubdtype(array.dtype, jnp.floating) or jnp.issubdtype(array.dtype, jnp.integer)):
+        raise TypeError(f"{name} must be real numbers, but it is {value!r}.")
+    if array.shape != shape:
+        wanted = f"have shape {shape}" if shape else "be a single number"
+        raise ValueError(f"{name} must {wanted}, but its shape is {array.shape}.")
+    if not traced:
+        _check_values(name, np.asarray(array), sign)
+    if dtype is None and not jnp.issubdtype(array.dtype, jnp.floating):
+        dtype = float
+    return jnp.asarray(array, dtype)
+
+
+def _check_values(name: str, array: np.ndarray, sign: Sign | None) -> None:
+    rules = [("finite", np.isfinite(array))]
+    if sign is not None:
+        rules.append((sign, array > 0 if sign == "positive" else array >= 0))
+    for rule, holds in rules:
+        if not holds.all():
+            index = tuple(np.argwhere(~holds)[0].tolist())
+            where = f"{name}{list(index)}" if index else "it"
+            raise ValueError(f"{name} must be {rule}, but {where} is {array[index]}.")
+
+
+def indices(name: str, value: Any, size: int, *, of: tuple[str, str]) -> np.ndarray:
+    """Return `value` as int32 indices below `size`. `of` names an item, singular and plural."""
+    array = np.asarray(value)
+    if array.size and not np.issubdtype(array.dtype, np.integer):
+        raise TypeError(f"{name} must hold integer indices, but its dtype is {array.dtype}.")
+    outside = array[(array < 0) | (array >= size)]
+    if outside.size:
+        raise ValueError(
+            f"{name} holds {of[0]} {outside[0]}, but the mesh has {size} {of[1]} "
+            f"(0 to {size - 1}). Indices count from 0, while an OBJ file counts from 1."
+        )
+    return array.astype(np.int32)

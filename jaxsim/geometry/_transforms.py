@@ -1,0 +1,39 @@
+"""4×4 matrices that act on column vectors. All of them trace and differentiate."""
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxsim import _checks
+from jaxsim._checks import Numbers
+
+
+def translate(offset: Numbers) -> Float[Array, "4 4"]:
+    """The matrix that moves points by `offset`."""
+    shift = _checks.floats("offset", offset, (3,))
+    return jnp.eye(4, dtype=shift.dtype).at[:3, 3].set(shift)
+
+
+def rotate(axis: Numbers, angle: Numbers) -> Float[Array, "4 4"]:
+    """The matrix that turns points by `angle` radians about `axis`, by the right-hand rule."""
+    direction = _checks.floats("axis", axis, (3,))
+    if not _checks.is_traced(axis) and not np.any(np.asarray(axis)):
+        raise ValueError("axis must be a direction, but it is (0, 0, 0).")
+    turn = _checks.floats("angle", angle, ())
+    unit = direction / jnp.linalg.norm(direction)
+    identity = jnp.eye(3, dtype=unit.dtype)
+    return _embed(
+        jnp.cos(turn) * identity
+        + jnp.sin(turn) * jnp.cross(identity, unit[None])
+        + (1 - jnp.cos(turn)) * jnp.outer(unit, unit)
+    )
+
+
+def scale(factor: Numbers) -> Float[Array, "4 4"]:
+    """The matrix that scales about the origin, by one factor or by one for each axis."""
+    shape = () if jnp.asarray(factor).ndim == 0 else (3,)
+    return _embed(jnp.diag(jnp.broadcast_to(_checks.floats("factor", factor, shape), (3,))))
+
+
+def _embed(linear: Float[Array, "3 3"]) -> Float[Array, "4 4"]:
+    return jnp.eye(4, dtype=linear.dtype).at[:3, :3].set(linear)

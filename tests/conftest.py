@@ -1,0 +1,24 @@
+import os
+from pathlib import Path
+
+import jax
+import pytest
+
+ROOT = Path(__file__).parent.parent
+
+jax.config.update("jax_numpy_rank_promotion", "raise")
+
+
+@pytest.fixture(scope="session")
+def samples():
+    """The folder of third-party meshes, which is not part of the repository."""
+    folder = Path(os.environ.get("JAXSIM_SAMPLES", ROOT.parent / "shared" / "samples"))
+    if not folder.is_dir():
+        pytest.skip("the sample meshes are absent: set JAXSIM_SAMPLES to their folder")
+    return folder
+
+
+@pytest.fixture
+def float64():
+    with jax.enable_x64():
+        yield
