@@ -1,0 +1,215 @@
+"""Meshes in GLB files. A scene is read as one welded mesh."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jaxsim.io._errors import ContentError, finite
+from jaxsim.io._gltf import INDEX_DATA, VERTEX_DATA, Gltf, unpack
+from jaxsim.io._surface import Surface, distinct, vertex_normals, weld
+
+_TRIANGLES, _STRIP, _FAN = 4, 5, 6
+#: Extensions that a reader of geometry can meet or ignore, as parts of their names.
+_HARMLESS_EXTENSIONS = ("_materials_", "_texture_", "_lights_", "KHR_mesh_quantization")
+#: glTF's v points down, and 1 − v rounds. This attribute of ours holds v as it was.
+_EXACT_V = "_V_UP"
+
+
+@dataclass(frozen=True)
+class _Part:
+    """One primitive, placed in the scene. UVs and normals are per vertex."""
+
+    vertices: np.ndarray
+    faces: np.ndarray
+    uvs: np.ndarray | None
+    normals: np.ndarray
+
+
+def read(data: bytes) -> Surface:
+    gltf = unpack(data)
+    try:
+        for name in gltf.tree.get("extensionsRequired", []):
+            if not any(part in name for part in _HARMLESS_EXTENSIONS):
+                raise ContentError(f"it needs {name}. Export it without compression or instancing.")
+        # Whatever overflows on the way is refused by the checks on each part.
+        with np.errstate(all="ignore"):
+            parts = [part for part in _parts(gltf) if len(part.faces)]
+    except ContentError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        raise ContentError(f"it is not valid glTF 2.0 ({type(error).__name__}: {error}).") from None
+    if not parts:
+        raise ContentError("its scene has no faces.")
+    return _merged(parts)
+
+
+def _parts(gltf: Gltf) -> Iterator[_Part]:
+    for node, to_world in _placed_nodes(gltf):
+        if "mesh" not in node:
+            continue
+        mesh = gltf.item("meshes", node["mesh"])
+        weights = node.get("weights", mesh.get("weights", []))
+        # A skinned mesh is placed by its joints, so its own node's transform does not apply.
+        matrix = np.eye(4) if "skin" in node else to_world
+        for primitive in mesh["primitives"]:
+            is_surface = primitive.get("mode", _TRIANGLES) in (_TRIANGLES, _STRIP, _FAN)
+            if is_surface and "POSITION" in primitive["attributes"]:
+                yield _part(gltf, primitive, weights, matrix)
+
+
+def _placed_nodes(gltf: Gltf) -> Iterator[tuple[dict[str, Any], np.ndarray]]:
+    """Each node of the default scene, parents first, with its transform to the world."""
+    if gltf.tree.get("scenes"):
+        roots = gltf.item("scenes", gltf.tree.get("scene", 0)).get("nodes", [])
+    else:
+        nodes = gltf.tree.get("nodes", [])
+        children = {child for node in nodes for child in node.get("children", [])}
+        roots = [index for index in range(len(nodes)) if index not in children]
+    stack, seen = [(index, np.eye(4)) for index in reversed(roots)], set()
+    while stack:
+        index, parent = stack.pop()
+        if index in seen:
+            raise ContentError(f"nodes[{index}] appears twice in the scene, which must be a tree.")
+        seen.add(index)
+        node = gltf.item("nodes", index)
+        to_world = parent @ _local_matrix(node)
+        yield node, to_world
+        stack += [(child, to_world) for child in reversed(node.get("children", []))]
+
+
+def _local_matrix(node: dict[str, Any]) -> np.ndarray:
+    if "matrix" in node:
+        return np.array(node["matrix"], dtype=float).reshape(4, 4).T
+    quaternion = np.array(node.get("rotation", (0, 0, 0, 1)), dtype=float)
+    x, y, z, w = quaternion / np.linalg.norm(quaternion)
+    skew = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
+    matrix = np.eye(4)
+    matrix[:3, :3] = (np.eye(3) + 2 * w * skew + 2 * skew @ skew) * node.get("scale", 1)
+    matrix[:3, 3] = node.get("translation", 0)
+    return matrix
+
+
+def _part(gltf: Gltf, primitive: dict[str, Any], weights: list[float], matrix: np.ndarray) -> _Part:
+    attributes = primitive["attributes"]
+
+    def attribute(name: str, width: int, item: str) -> np.ndarray:
+        values = gltf.read(attributes[name], width).astype(np.float64)
+        if len(values) != gltf.item("accessors", attributes["POSITION"])["count"]:
+            raise ContentError(f"a mesh has {len(values)} values of {name}, not one per vertex.")
+        for weight, target in zip(weights, primitive.get("targets", []), strict=False):
+            if weight and name in target:
+                values += weight * gltf.read(target[name], width)
+        return finite(values, item)
+
+    vertices = attribute("POSITION", 3, "vertex")
+    faces = _triangles(gltf, primitive, len(vertices))
+    normals = attribute("NORMAL", 3, "normal") if "NORMAL" in attributes else 0 * vertices
+    uvs = None
+    if "TEXCOORD_0" in attributes:
+        u, down = attribute("TEXCOORD_0", 2, "UV").T
+        up = attribute(_EXACT_V, 1, "UV")[:, 0] if _EXACT_V in attributes else 1 - down
+        # An editor may have changed the UVs and kept our attribute.
+        uvs = np.stack([u, np.where(_flipped(up) == down, up, 1 - down)], axis=1)
+    if not np.array_equal(matrix, np.eye(4)):
+        linear = matrix[:3, :3]
+        vertices = finite(vertices @ linear.T + matrix[:3, 3], "transformed vertex")
+        cofactors = np.cross(np.roll(linear, -1, axis=0), np.roll(linear, -2, axis=0))
+        normals = _unit(normals @ cofactors.T)
+        if np.linalg.det(linear) < 0:
+            faces, normals = faces[:, [0, 2, 1]], -normals
+    # Primitives may share one list of vertices, of which each uses a few.
+    used, places = np.unique(faces, return_inverse=True)
+    return _Part(
+        vertices[used], places.reshape(-1, 3), None if uvs is None else uvs[used], normals[used]
+    )
+
+
+def _triangles(gltf: Gltf, primitive: dict[str, Any], count: int) -> np.ndarray:
+    cited = gltf.read(primitive["indices"], 1)[:, 0] if "indices" in primitive else np.arange(count)
+    if cited.dtype.kind == "f":
+        raise ContentError("a mesh has indices that are not integers.")
+    outside = cited[(cited < 0) | (cited >= count)]
+    if outside.size:
+        raise ContentError(f"a face uses vertex {outside[0]}, but its mesh has {count} vertices.")
+    mode = primitive.get("mode", _TRIANGLES)
+    if mode == _TRIANGLES:
+        if len(cited) % 3:
+            raise ContentError(f"a mesh has {len(cited)} corners, which is not three per face.")
+        return cited.reshape(-1, 3)
+    i = np.arange(len(cited) - 2)
+    corners = (i, i + 1 + i % 2, i + 2 - i % 2) if mode == _STRIP else (i + 1, i + 2, 0 * i)
+    return cited[np.stack(corners, axis=1)]
+
+
+def _merged(parts: list[_Part]) -> Surface:
+    starts = np.cumsum([0] + [len(part.vertices) for part in parts[:-1]])
+    faces = np.vstack([part.faces + start for part, start in zip(parts, starts, strict=True)])
+    vertices, places = weld(np.vstack([part.vertices for part in parts]))
+    normals = vertex_normals(len(vertices), places, np.vstack([part.normals for part in parts]))
+    if all(part.uvs is None for part in parts):
+        return Surface(vertices, places[faces], normals=normals)
+    tables = [np.zeros((len(p.vertices), 2)) if p.uvs is None else p.uvs for p in parts]
+    uvs, uv_places = distinct(np.vstack(tables))
+    return Surface(vertices, places[faces], uvs, uv_places[faces], normals)
+
+
+def write(surface: Surface) -> bytes:
+    gltf, _ = scene_of(surface)
+    return gltf.pack()
+
+
+def scene_of(surface: Surface) -> tuple[Gltf, np.ndarray]:
+    """A scene of one double-sided mesh, and the surface's vertex behind each of its own."""
+    sources, faces, uvs = _split_at_seams(surface)
+    columns = {"POSITION": surface.vertices[sources]}
+    if surface.normals is not None and surface.normals.any(axis=1).all():
+        # glTF demands unit normals. Those that already are keep their exact values.
+        unit = _unit(surface.normals.astype(np.float64))
+        is_unit = np.allclose(surface.normals, unit, rtol=1e-4, atol=0)
+        columns["NORMAL"] = (surface.normals if is_unit else unit)[sources]
+    if uvs is not None:
+        u, up = uvs.astype(np.float32).T
+        columns |= {"TEXCOORD_0": np.stack([u, _flipped(up)], axis=1), _EXACT_V: up}
+    gltf = Gltf()
+    matte = {"baseColorFactor": [0.8, 0.8, 0.8, 1], "metallicFactor": 0, "roughnessFactor": 0.9}
+    primitive = {
+        "attributes": {
+            name: gltf.add_accessor(values.astype(np.float32), target=VERTEX_DATA)
+            for name, values in columns.items()
+        },
+        "indices": gltf.add_accessor(faces.astype(np.uint32).ravel(), target=INDEX_DATA),
+        "material": gltf.add("materials", {"doubleSided": True, "pbrMetallicRoughness": matte}),
+    }
+    node = gltf.add(
+        "nodes", {"name": "mesh", "mesh": gltf.add("meshes", {"primitives": [primitive]})}
+    )
+    gltf.tree["scene"] = gltf.add("scenes", {"nodes": [node]})
+    return gltf, sources
+
+
+def _split_at_seams(surface: Surface) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """Give each vertex one UV, as glTF demands, by appending copies of those that have more."""
+    count = len(surface.vertices)
+    if surface.uvs is None or surface.uv_faces is None:
+        return np.arange(count), surface.faces, None
+    table, places = distinct(surface.uvs)
+    keys = surface.faces.astype(np.int64) * len(table) + places[surface.uv_faces]
+    pairs, corners = np.unique(keys, return_inverse=True)
+    owners, rows = np.divmod(pairs, len(table))
+    is_copy = np.diff(owners, prepend=-1) == 0
+    slots = np.where(is_copy, count + np.cumsum(is_copy) - 1, owners)
+    sources = np.concatenate([np.arange(count), owners[is_copy]])
+    uvs = np.zeros((len(sources), 2))
+    uvs[slots] = table[rows]
+    return sources, slots[corners].reshape(-1, 3), uvs
+
+
+def _flipped(v: np.ndarray) -> np.ndarray:
+    return np.float32(1) - v.astype(np.float32)
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return vectors / np.where(lengths > 0, lengths, 1)

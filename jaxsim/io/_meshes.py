@@ -1,0 +1,88 @@
+"""Loading and saving a mesh in the format that its file's suffix names."""
+
+import os
+from collections.abc import Callable
+from typing import BinaryIO, NamedTuple
+
+from jaxsim import _atomic, _checks
+from jaxsim.geometry import Mesh, triangle_mesh
+from jaxsim.io import _glb, _obj, _ply, _stl
+from jaxsim.io._errors import ContentError, FilePath, finite, naming
+from jaxsim.io._surface import Surface, surface_of
+
+MAX_MESH_BYTES = 256 * 2**20
+
+
+class _Format(NamedTuple):
+    read: Callable[[bytes], Surface]
+    write: Callable[[Surface], bytes]
+
+
+_FORMATS = {
+    ".obj": _Format(_obj.read, _obj.write),
+    ".ply": _Format(_ply.read, _ply.write),
+    ".stl": _Format(_stl.read, _stl.write),
+    ".glb": _Format(_glb.read, _glb.write),
+}
+
+
+def load_mesh(path: FilePath, *, scale: float = 1.0) -> Mesh:
+    """Read an OBJ, PLY, STL or GLB file of up to 256 MiB as one triangle mesh.
+
+    OBJ and PLY keep the file's vertices, in order. STL and GLB are welded where positions
+    differ only by rounding. Polygons are cut into triangles, and degenerate faces stay. Normals are
+    kept, and the mesh is smooth, only if every vertex has exactly one. No other file is opened.
+
+    Args:
+        path: The file. Its suffix, in either case, names the format.
+        scale: Metres per unit of the file: 0.01 for centimetres.
+
+    Raises:
+        ValueError: The file is malformed or too large. The message names it and, in text, the line.
+        OSError: The file is missing or cannot be read.
+    """
+    _checks.floats("scale", scale, (), sign="positive")
+    with open(os.fspath(path), "rb") as file, naming(path):
+        surface = _format(path).read(_contents(file))
+        vertices = finite(surface.vertices * float(scale), f"at a scale of {scale:g}, vertex")
+    return triangle_mesh(
+        vertices,
+        surface.faces,
+        uvs=surface.uvs,
+        uv_faces=surface.uv_faces,
+        normals=surface.normals,
+        smooth=surface.normals is not None,
+    )
+
+
+def save_mesh(path: FilePath, mesh: Mesh) -> None:
+    """Write a mesh, atomically, as OBJ or as binary PLY, STL or GLB, according to the suffix.
+
+    float32 values read back exactly. STL holds neither UVs nor vertex normals.
+    """
+    with naming(path):
+        data = _format(path).write(surface_of(mesh))
+    _atomic.write_bytes(path, data)
+
+
+def _format(path: FilePath) -> _Format:
+    suffix = os.path.splitext(path)[1]
+    if suffix.lower() not in _FORMATS:
+        raise ContentError(
+            f"the suffix {suffix!r} names no mesh format. Use one of {', '.join(_FORMATS)}."
+        )
+    return _FORMATS[suffix.lower()]
+
+
+def _contents(file: BinaryIO) -> bytes:
+    size = os.fstat(file.fileno()).st_size
+    # A pipe has no size until it has been read.
+    data = b"" if size > MAX_MESH_BYTES else file.read(size or MAX_MESH_BYTES + 1)
+    if max(size, len(data)) > MAX_MESH_BYTES:
+        raise ContentError(
+            f"it is larger than {MAX_MESH_BYTES // 2**20} MiB, the limit for a mesh. "
+            "Decimate it, or export only the object that you need."
+        )
+    if not data:
+        raise ContentError("the file is empty.")
+    return data

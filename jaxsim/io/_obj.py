@@ -1,0 +1,176 @@
+"""Wavefront OBJ, with positions and UVs indexed separately."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from jaxsim.io._errors import ContentError, finite
+from jaxsim.io._polygons import MAX_CORNERS, check_size, triangulate
+from jaxsim.io._surface import Surface, vertex_normals
+from jaxsim.io._text import Rows, lines_of, quoted
+
+#: What each keyword defines, and how many of its numbers are used. A corner cites them in order.
+_TABLES = {b"v": ("vertex", 3), b"vt": ("UV", 2), b"vn": ("normal", 3)}
+
+#: The ways to write a corner, with the tables that each one cites.
+_CORNERS = {"N/N/N": [0, 1, 2], "N": [0], "N/N": [0, 1], "N//N": [0, 2], "N/N/": [0, 1], "N//": [0]}
+_FACE = re.compile(
+    "|".join(rf"({form}(?:\s+{form})*)" for form in _CORNERS)
+    .replace("N", r"[-+]?\d{1,18}")
+    .encode()
+)
+_GEOMETRY = re.compile(rb"(v[tn]?|f)\s")
+_OTHER_KEYWORD = re.compile(rb"[a-z_]+|curv2")
+
+
+@dataclass(frozen=True)
+class _Faces:
+    texts: list[bytes] = field(default_factory=list)
+    forms: list[int] = field(default_factory=list)
+    sizes: list[int] = field(default_factory=list)
+    lines: list[int] = field(default_factory=list)
+
+    def add(self, text: bytes, line: int) -> None:
+        size = len(text.split(maxsplit=MAX_CORNERS))
+        check_size(size, line)
+        match = _FACE.fullmatch(text)
+        if match is None or match.lastindex is None:
+            raise ContentError(
+                f"the face {quoted(text)} must have whole numbers, written alike at every corner "
+                "as v, v/vt, v//vn or v/vt/vn. Is the file cut short?",
+                line=line,
+            )
+        self.texts.append(text)
+        self.forms.append(match.lastindex - 1)
+        self.sizes.append(size)
+        self.lines.append(line)
+
+    def citations(self) -> tuple[np.ndarray, np.ndarray]:
+        """The vertex, UV and normal of each corner as written, and which of them it gives."""
+        corner_forms = np.repeat(self.forms, self.sizes)
+        cited = np.zeros((len(corner_forms), 3), dtype=np.int64)
+        given = np.zeros(cited.shape, dtype=bool)
+        for form in set(self.forms):
+            columns = np.array(list(_CORNERS.values())[form])
+            texts = (text for text, its in zip(self.texts, self.forms, strict=True) if its == form)
+            numbers = np.fromstring(b" ".join(texts).replace(b"/", b" "), np.int64, sep=" ")
+            cells = np.ix_(np.flatnonzero(corner_forms == form), columns)
+            cited[cells], given[cells] = numbers.reshape(-1, len(columns)), True
+        return cited, given
+
+
+def read(data: bytes) -> Surface:
+    tables, faces = _parse(data)
+    vertices, uvs, normals = (
+        finite(tables[keyword].leading(width), item, lines=np.array(tables[keyword].lines))
+        for keyword, (item, width) in _TABLES.items()
+    )
+    if not faces.sizes:
+        raise ContentError("it has no faces. Is it an OBJ file of a surface, and complete?")
+    cited, given = faces.citations()
+    lines = np.repeat(faces.lines, faces.sizes)
+    corners, uv_corners, normal_corners = (
+        _resolve(cited[:, column], given[:, column], lines, tables[keyword], item)
+        for column, (keyword, (item, _)) in enumerate(_TABLES.items())
+    )
+    triangles = triangulate(vertices, corners, np.array(faces.sizes), np.array(faces.lines))
+
+    shading = None
+    if len(normals) == len(vertices) and np.array_equal(normal_corners, corners):
+        # Parallel lists also give a normal to the vertices that no face uses.
+        shading = vertex_normals(len(vertices), np.arange(len(vertices)), normals)
+    elif given[:, 2].all():
+        shading = vertex_normals(len(vertices), corners, normals[normal_corners])
+    if not given[:, 1].any():
+        return Surface(vertices, corners[triangles], normals=shading)
+    if not given[:, 1].all():
+        uvs = np.vstack([uvs, [0.0, 0.0]])
+    return Surface(vertices, corners[triangles], uvs, uv_corners[triangles], shading)
+
+
+def _parse(data: bytes) -> tuple[dict[bytes, Rows], _Faces]:
+    tables, faces = {keyword: Rows() for keyword in _TABLES}, _Faces()
+    lines = lines_of(data)
+    for line, statement in _statements(lines):
+        keyword, *rest = statement.split(maxsplit=1)
+        text = rest[0] if rest else b""
+        if keyword in (b"f", b"fo"):
+            faces.add(text, line)
+        elif keyword in tables:
+            words = text.split()
+            item, width = _TABLES[keyword]
+            # The format lets v default to 0, but on the last line the likelier cause is a cut.
+            if keyword == b"vt" and len(words) == 1 and line < len(lines):
+                words.append(b"0")
+            tables[keyword].add(words, line)
+            if len(words) < width:
+                raise ContentError(
+                    f"a {item} needs {width} numbers, but this one has {len(words)}. "
+                    "Is the file cut short?",
+                    line=line,
+                )
+        elif keyword == b"surf":
+            raise ContentError("free-form surfaces are not read. Export polygons.", line=line)
+        elif not _OTHER_KEYWORD.fullmatch(keyword):
+            raise ContentError(f"{quoted(statement)} is not an OBJ statement.", line=line)
+    return tables, faces
+
+
+def _statements(lines: list[bytes]) -> Iterator[tuple[int, bytes]]:
+    """Each statement and the line on which it starts, with continued lines joined."""
+    pieces: list[bytes] = []
+    for number, text in enumerate(lines, start=1):
+        if text.endswith(b"\\"):
+            if number == len(lines):
+                raise ContentError("the file ends within a continued line.", line=number)
+            # A name may end in a backslash, and must not swallow the vertex that follows.
+            if not _GEOMETRY.match(lines[number]):
+                pieces.append(text[:-1])
+                continue
+            text = text[:-1].rstrip()
+        start = number - len(pieces)
+        if pieces:
+            text, pieces = b" ".join([*pieces, text]).strip(), []
+        if text:
+            yield start, text
+
+
+def _resolve(
+    cited: np.ndarray, given: np.ndarray, lines: np.ndarray, table: Rows, item: str
+) -> np.ndarray:
+    """Rows of `table`, counted from 0. A corner that cites none gets the row past its end."""
+    count = len(table.lines)
+    defined = np.searchsorted(np.array(table.lines, dtype=np.int64), lines)
+    rows = np.where(cited < 0, defined + cited, cited - 1)
+    outside = given & ((rows < 0) | (rows >= count))
+    if outside.any():
+        at = outside.argmax()
+        held = f"only {defined[at]} come before it" if cited[at] < 0 else f"the file has {count}"
+        raise ContentError(
+            f"the face uses {item} {cited[at]}, but {held}. OBJ counts from 1.", line=int(lines[at])
+        )
+    return np.where(given, rows, count)
+
+
+def write(surface: Surface) -> bytes:
+    text = [_numbers("v", surface.vertices)]
+    cited, corner = [surface.faces], "%d"
+    if surface.uvs is not None and surface.uv_faces is not None:
+        text.append(_numbers("vt", surface.uvs))
+        cited, corner = [*cited, surface.uv_faces], "%d/%d"
+    if surface.normals is not None:
+        text.append(_numbers("vn", surface.normals))
+        cited, corner = [*cited, surface.faces], "%d//%d" if corner == "%d" else "%d/%d/%d"
+    text.append(_lines(f"f {corner} {corner} {corner}\n", np.stack(cited, axis=-1) + 1))
+    return "".join(text).encode()
+
+
+def _numbers(keyword: str, rows: np.ndarray) -> str:
+    exact = " %.9g" if rows.dtype == np.float32 else " %r"
+    return _lines(keyword + exact * rows.shape[1] + "\n", rows)
+
+
+def _lines(template: str, rows: np.ndarray) -> str:
+    return template * len(rows) % tuple(rows.ravel().tolist())

@@ -1,0 +1,188 @@
+"""Recordings in NumPy's .npz and .npy files. Nothing is ever unpickled."""
+
+import json
+import math
+import os
+import tokenize
+import zipfile
+import zlib
+from typing import IO, Any, Protocol
+
+import numpy as np
+
+from jaxsim import _atomic
+from jaxsim.io._errors import ContentError, FilePath, naming
+from jaxsim.io._recording import AXES, Recording, checked
+
+MAX_TRAJECTORY_BYTES = 2 * 2**30
+
+_FORMAT, _VERSION = "jaxsim.trajectory", 1
+#: What zipfile and NumPy raise on damaged data.
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    tokenize.TokenError,
+    EOFError,
+    OSError,
+    RuntimeError,
+    SyntaxError,
+    TypeError,
+    ValueError,
+)
+
+
+class Motion(Protocol):
+    """What is saved of a `cloth.Trajectory`."""
+
+    @property
+    def positions(self) -> Any: ...
+    @property
+    def velocities(self) -> Any: ...
+    @property
+    def times(self) -> Any: ...
+
+
+def save_trajectory(path: FilePath, recording: Recording | Motion) -> None:
+    """Write a `Recording` or a `cloth.Trajectory`, atomically, as a versioned .npz at `path`.
+
+    Raises:
+        ValueError: `load_trajectory` would refuse the recording. Nothing is written.
+    """
+    if not hasattr(recording, "positions"):
+        raise TypeError(
+            f"recording must be a Recording or a Trajectory, but it is of type "
+            f"{type(recording).__name__}. Wrap an array as Recording(positions)."
+        )
+    with naming(path):
+        arrays: dict[str, Any] = checked({name: getattr(recording, name, None) for name in AXES})
+        arrays["settings"] = np.array(_encoded(getattr(recording, "settings", {})))
+        arrays |= {"format": np.array(_FORMAT), "version": np.array(_VERSION)}
+        # The loader counts each array's header too, which NumPy pads to this size.
+        _check_size(sum(array.nbytes + 128 for array in arrays.values()))
+    with _atomic.replacing(path) as file:
+        np.savez(file, **arrays)
+
+
+def load_trajectory(path: FilePath) -> Recording:
+    """Read a file from `save_trajectory`, or a recording of your own.
+
+    Yours may be a .npy of shape `(frames, n, 3)`, or a .npz with `positions` and any other field
+    of `Recording`. The arrays may take up to 2 GiB.
+
+    Raises:
+        ValueError: The file is damaged, too large, of a newer version, or breaks a rule of
+            `Recording`. The message names it.
+        OSError: The file is missing or cannot be opened.
+    """
+    with open(os.fspath(path), "rb") as file, naming(path):
+        try:
+            arrays = _read_arrays(file)
+        except ContentError:
+            raise
+        except _DAMAGE as error:
+            raise ContentError(f"it is damaged or cut short ({error}).") from None
+        return Recording(**checked(arrays), settings=_decoded(arrays.get("settings")))
+
+
+def _read_arrays(file: IO[bytes]) -> dict[str, np.ndarray]:
+    start = file.read(len(np.lib.format.MAGIC_PREFIX))
+    if start == np.lib.format.MAGIC_PREFIX:
+        size = os.fstat(file.fileno()).st_size
+        _check_size(size)
+        return {"positions": _read_array(file, "positions", size)}
+    if not start.startswith(b"PK"):
+        raise ContentError("it is not a .npz or .npy file. Save it with numpy.savez or numpy.save.")
+    with zipfile.ZipFile(file) as archive:
+        members = {info.filename.removesuffix(".npy"): info for info in archive.infolist()}
+
+        def read(*names: str) -> dict[str, np.ndarray]:
+            present = {name: members[name] for name in names if name in members}
+            _check_size(sum(info.file_size for info in present.values()))
+            arrays = {}
+            for name, info in present.items():
+                with archive.open(info) as member:
+                    arrays[name] = _read_array(member, name, info.file_size)
+            return arrays
+
+        # A newer version may have changed everything else, so it is told apart first.
+        if "format" in members:
+            _check_version(read("format", "version"))
+        if "positions" not in members:
+            raise ContentError(
+                f"it has no array named 'positions', only {sorted(members)[:10]}. "
+                "Save it with numpy.savez(path, positions=...)."
+            )
+        return read(*AXES, "settings")
+
+
+def _read_array(file: IO[bytes], name: str, size: int) -> np.ndarray:
+    """Read the array in `size` bytes of .npy data, trusting its header only that far."""
+    file.seek(0)
+    if np.lib.format.read_magic(file) == (1, 0):
+        shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+    else:
+        shape, _, dtype = np.lib.format.read_array_header_2_0(file)
+    if dtype.hasobject:
+        wanted = "a JSON string" if name == "settings" else "one rectangular array of numbers"
+        raise ContentError(f"{name} holds Python objects, which are never loaded. Save {wanted}.")
+    promised, held = math.prod(shape) * dtype.itemsize, size - file.tell()
+    if promised != held:
+        raise ContentError(
+            f"it is damaged or cut short: {name} has shape {shape}, which takes {promised:,} "
+            f"bytes, but there are {held:,}."
+        )
+    file.seek(0)
+    return np.lib.format.read_array(file, allow_pickle=False)
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_TRAJECTORY_BYTES:
+        raise ContentError(
+            f"its arrays take {size:,} bytes, but the limit is "
+            f"{MAX_TRAJECTORY_BYTES // 2**30} GiB. Keep fewer frames."
+        )
+
+
+def _check_version(arrays: dict[str, np.ndarray]) -> None:
+    name, version = (_scalar(arrays.get(key)) for key in ("format", "version"))
+    if name != _FORMAT:
+        raise ContentError(f"its format is {name!r}, not {_FORMAT!r}.")
+    if not isinstance(version, int) or version < 1:
+        raise ContentError(f"its version must be a whole number from 1, but it is {version!r}.")
+    if version > _VERSION:
+        raise ContentError(
+            f"it is a version {version} trajectory, but this jaxsim reads up to version "
+            f"{_VERSION}. Upgrade jaxsim."
+        )
+
+
+def _scalar(array: np.ndarray | None) -> object:
+    return array.item() if array is not None and array.size == 1 else None
+
+
+def _encoded(settings: object) -> str:
+    if not isinstance(settings, dict) or not all(isinstance(key, str) for key in settings):
+        raise ContentError(f"settings must be a dict with string keys, but it is {settings!r}.")
+    try:
+        return json.dumps(settings, allow_nan=False, default=_plain)
+    except (TypeError, ValueError) as error:
+        raise ContentError(f"settings must hold only finite JSON values: {error}.") from None
+
+
+def _plain(value: Any) -> Any:
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"{value!r} is not one")
+    return value.tolist()
+
+
+def _decoded(array: np.ndarray | None) -> dict[str, Any]:
+    if array is None:
+        return {}
+    text = _scalar(array)
+    try:
+        settings = json.loads(text) if isinstance(text, str | bytes) else None
+    except (ValueError, RecursionError):
+        settings = None
+    if not isinstance(settings, dict):
+        raise ContentError("settings must be one string that holds a JSON object.")
+    return settings
