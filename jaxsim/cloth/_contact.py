@@ -1,0 +1,32 @@
+"""Vertices against a plane, with Coulomb friction."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxsim.cloth._vectors import Vec, stage, vec
+from jaxsim.cloth._world import PlaneCollider
+
+# Cloth that starts inside a collider leaves at this speed, in m/s, and is not shot out.
+_ESCAPE_SPEED = 0.5
+# Slip below this speed, in m/s, has no direction that float32 could differentiate.
+_STILL = 1e-9
+
+
+def plane_response(plane: PlaneCollider, anchor: Array, start: Array, end: Array, dt: Array) -> Array:
+    """The correction for vertices that move from `anchor + start` to `anchor + end`."""
+    direction = jnp.asarray(plane.normal)
+    normal = vec(direction / jnp.linalg.norm(direction))
+    height = (vec(anchor) - vec(jnp.asarray(plane.point))).dot(normal) + vec(start).dot(normal)
+    motion = vec(end - start)
+    rise = motion.dot(normal)
+    depth = -rise - jnp.maximum(height, -_ESCAPE_SPEED * dt)
+    depth, rise = stage(jnp.where(depth > 0, depth, 0), rise)
+
+    # The push out is the normal impulse, so friction may undo `friction * depth` of the slip.
+    # Speeds keep these squares within float32's range at any substep.
+    slip: Vec = motion - normal * rise
+    speed_squared, grip = (slip * (1 / dt)).dot(slip * (1 / dt)), plane.friction * depth / dt
+    sliding = speed_squared > jnp.maximum(grip**2, _STILL**2)
+    share = jnp.where(sliding, grip / jnp.sqrt(jnp.where(sliding, speed_squared, 1)), grip > 0)
+    (share,) = stage(share)
+    return jnp.stack(normal * depth - slip * share)

@@ -1,0 +1,112 @@
+"""Dihedral constraints: C = the signed angle between two triangles, less the angle at rest.
+
+Corners 0 and 1 are the shared edge, and corners 2 and 3 the tips of its two wings.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxsim.cloth._colouring import Colouring
+from jaxsim.cloth._constraints import Constraints, Edges, Terms, rest_edges
+from jaxsim.cloth._vectors import TINY, Vec, atan2, stage, stage_vectors
+
+
+class _Hinge(NamedTuple):
+    """A hinge's geometry. Lengths are in units of its edge at rest, to suit float32."""
+
+    normals: tuple[Vec, ...]  # of each wing, as long as twice its area
+    slopes: tuple[Array, Array]  # ∇C at each tip is this times the wing's normal
+    feet: tuple[Array, Array]  # where each tip projects onto the edge, from 0 to 1
+    length: Array
+    sine: Array  # of the angle, times the lengths of both normals
+    cosine: Array
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class HingeConstraints(Constraints):
+    @staticmethod
+    def project(
+        terms: Terms, edges: Edges, multiplier: Array, rates: Edges | None
+    ) -> tuple[tuple[Vec, ...], Array]:
+        scale = terms.shape[0]
+        hinge = _measure(edges, scale)
+        (n, m), (p, q), (s, t) = hinge.normals, hinge.slopes, hinge.feet
+        if rates is None:
+            error = _angle(terms, hinge)
+        else:
+            along, one, other = rates
+            error = scale * (p * n.dot(one - along * s) + q * m.dot(other - along * t))
+        error, load = stage(error, _load(terms, hinge))
+        (change,) = stage(-(terms.stiffness * error + multiplier[0]) / (load + 1))
+
+        # The ends of the edge balance the push on each tip like the ends of a lever.
+        one, other = stage_vectors(n * (change * scale * p), m * (change * scale * q))
+        w0, w1, w2, w3 = terms.weights
+        moves = ((one * (s - 1) + other * (t - 1)) * w0, (one * s + other * t) * -w1)
+        return (*moves, one * w2, other * w3), multiplier + change[None]
+
+    @staticmethod
+    def strain_and_stress(terms: Terms, edges: Edges) -> tuple[Array, Array]:
+        strain = _angle(terms, _measure(edges, terms.shape[0]))[None]
+        return strain, terms.stiffness[None] * strain
+
+    @staticmethod
+    def load(terms: Terms, edges: Edges) -> Array:
+        return _load(terms, _measure(edges, terms.shape[0]))
+
+
+def hinges(
+    colouring: Colouring, rest: Array, inverse_mass: Array, stiffness: Array, *, per_width: bool
+) -> HingeConstraints:
+    """Hinges of one `stiffness` times dt²: a rigidity per width, or else a value for each hinge."""
+    edges = rest_edges(colouring, rest)
+    scale = 1 / jnp.sqrt(edges[0].dot(edges[0]))
+    hinge = _measure(edges, scale)
+    one, other = (jnp.sqrt(normal.dot(normal)) for normal in hinge.normals)
+    if per_width:
+        stiffness = stiffness * 2 / (one + other)  # |edge|² / (A₁ + A₂)
+    shape = (scale, hinge.sine / (one * other), hinge.cosine / (one * other))
+    return HingeConstraints._from_terms(colouring, stiffness, inverse_mass, shape)
+
+
+def _measure(edges: Edges, scale: Array) -> _Hinge:
+    edge, one, other = (vector * scale for vector in edges)
+    n, m = stage_vectors(edge.cross(one), other.cross(edge))
+    squared = edge.dot(edge) + TINY
+    length, inverse, over_n, over_m = stage(
+        jnp.sqrt(squared), 1 / squared, 1 / (n.dot(n) + TINY), 1 / (m.dot(m) + TINY)
+    )
+    p, q, s, t, sine, cosine = stage(
+        length * over_n,
+        length * over_m,
+        one.dot(edge) * inverse,
+        other.dot(edge) * inverse,
+        length * n.dot(other),
+        n.dot(m),
+    )
+    return _Hinge((n, m), (p, q), (s, t), length, sine, cosine)
+
+
+def _angle(terms: Terms, hinge: _Hinge) -> Array:
+    # Turning back by the rest angle first leaves the jump of atan2 half a turn away from rest.
+    _, rest_sine, rest_cosine = terms.shape
+    return atan2(
+        hinge.sine * rest_cosine - hinge.cosine * rest_sine,
+        hinge.cosine * rest_cosine + hinge.sine * rest_sine + TINY,
+    )
+
+
+def _load(terms: Terms, hinge: _Hinge) -> Array:
+    (p, q), (s, t) = hinge.slopes, hinge.feet
+    w0, w1, w2, w3 = terms.weights
+    inertia = (
+        p * hinge.length * (w0 * (1 - s) ** 2 + w1 * s**2 + w2)
+        + q * hinge.length * (w0 * (1 - t) ** 2 + w1 * t**2 + w3)
+        + 2 * (p * hinge.cosine) * q * (w0 * (1 - s) * (1 - t) + w1 * s * t)
+    )
+    return terms.stiffness * terms.shape[0] ** 2 * inertia

@@ -1,0 +1,128 @@
+"""Triangle constraints: C = the Green strain (ε_uu, ε_vv, 2 ε_uv), solved as one 3×3 block.
+
+In each triangle's rest plane, u runs along its first edge and v across it. The compliance is
+`[[1, −ν, 0], [−ν, 1, 0], [0, 0, 2(1 + ν)]] / (area · stretch)`.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxsim.cloth._colouring import Colouring
+from jaxsim.cloth._constraints import Constraints, Edges, Terms, rest_edges
+from jaxsim.cloth._vectors import Vec, stage, stage_vectors
+
+# The share of a block's trace that keeps it solvable in float32 when pins leave it singular.
+_RIDGE = 1e-5
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class MembraneConstraints(Constraints):
+    strains: ClassVar[int] = 3
+
+    @staticmethod
+    def project(
+        terms: Terms, edges: Edges, multiplier: Array, rates: Edges | None
+    ) -> tuple[tuple[Vec, ...], Array]:
+        stiffness, poisson = terms.stiffness, terms.shape[3]
+        fu, fv = stage_vectors(*_tangents(terms, edges))
+        uu, vv, uv, wuu, wvv, wuv = stage(fu.dot(fu), fv.dot(fv), fu.dot(fv), *_loads(terms))
+        error = strain = _green_strain(uu, vv, uv)
+        if rates is not None:
+            ru, rv = _tangents(terms, rates)
+            error = (fu.dot(ru), fv.dot(rv), fu.dot(rv) + fv.dot(ru))
+
+        # The ridge grows with the strain, which bounds the step of a crushed triangle. It changes
+        # how fast the iteration goes, but not where to.
+        ridge = (wuu + wvv) * (_RIDGE + strain[0] ** 2 + strain[1] ** 2 + strain[2] ** 2)
+        shear = 2 * (1 + poisson)
+        lu, lv, ls = jnp.unstack(multiplier)
+        du, dv, ds = _solve_symmetric(
+            diagonal=(
+                wuu * uu + ridge + 1,
+                wvv * vv + ridge + 1,
+                wuu * vv + wvv * uu + 2 * wuv * uv + ridge + shear,
+            ),
+            lower=(wuv * uv - poisson, wuu * uv + wuv * uu, wvv * uv + wuv * vv),
+            rhs=(
+                poisson * lv - lu - stiffness * error[0],
+                poisson * lu - lv - stiffness * error[1],
+                -shear * ls - stiffness * error[2],
+            ),
+        )
+
+        pull_u, pull_v = fu * du + fv * ds, fv * dv + fu * ds
+        a, b, c, _ = terms.shape
+        one, other = stage_vectors(pull_u * a + pull_v * b, pull_v * c)
+        w0, w1, w2 = terms.weights
+        return ((one + other) * -w0, one * w1, other * w2), multiplier + jnp.stack([du, dv, ds])
+
+    @staticmethod
+    def strain_and_stress(terms: Terms, edges: Edges) -> tuple[Array, Array]:
+        fu, fv = _tangents(terms, edges)
+        u, v, shear = _green_strain(fu.dot(fu), fv.dot(fv), fu.dot(fv))
+        poisson = terms.shape[3]
+        modulus = terms.stiffness / (1 - poisson**2)
+        stress = (u + poisson * v, v + poisson * u, (1 - poisson) / 2 * shear)
+        return jnp.stack([u, v, shear]), jnp.stack([modulus * part for part in stress])
+
+    @staticmethod
+    def load(terms: Terms, edges: Edges) -> Array:
+        # For a pull in the worst direction, which is the larger eigenvalue.
+        wuu, wvv, wuv = _loads(terms)
+        return ((wuu + wvv) / 2 + jnp.hypot((wuu - wvv) / 2, wuv)) / (1 - terms.shape[3] ** 2)
+
+
+def areas(colouring: Colouring, rest: Array) -> Array:
+    """The `(colours, width)` areas of the triangles at rest."""
+    one, other = rest_edges(colouring, rest)
+    normal = one.cross(other)
+    return jnp.sqrt(normal.dot(normal)) / 2
+
+
+def membrane(
+    colouring: Colouring, rest: Array, inverse_mass: Array, stretch: Array, poisson: Array
+) -> MembraneConstraints:
+    """Triangles of one `stretch`, in N/m times dt²."""
+    one, other = rest_edges(colouring, rest)
+    area = areas(colouring, rest)
+    base = jnp.sqrt(one.dot(one))
+    height = 2 * area / base
+    foot = one.dot(other) / base**2
+    shape = (1 / base, -foot / height, 1 / height, jnp.broadcast_to(poisson, area.shape))
+    return MembraneConstraints._from_terms(colouring, stretch * area, inverse_mass, shape)
+
+
+def _tangents(terms: Terms, edges: Edges) -> tuple[Vec, Vec]:
+    """∂x/∂u and ∂x/∂v, the columns of the deformation gradient."""
+    a, b, c, _ = terms.shape
+    return edges[0] * a, edges[0] * b + edges[1] * c
+
+
+def _green_strain(uu: Array, vv: Array, uv: Array) -> tuple[Array, Array, Array]:
+    return (uu - 1) / 2, (vv - 1) / 2, uv
+
+
+def _loads(terms: Terms) -> tuple[Array, Array, Array]:
+    """The uu, vv and uv entries of k Σ w g gᵀ, over each corner's shape-function gradient g."""
+    a, b, c, _ = terms.shape
+    w0, w1, w2 = (terms.stiffness * weight for weight in terms.weights)
+    return (w0 + w1) * a**2, w0 * (b + c) ** 2 + w1 * b**2 + w2 * c**2, a * (w0 * (b + c) + w1 * b)
+
+
+def _solve_symmetric(
+    diagonal: tuple[Array, ...], lower: tuple[Array, ...], rhs: tuple[Array, ...]
+) -> tuple[Array, ...]:
+    """Solve positive definite 3×3 systems by elimination. `lower` is entries 10, 20 and 21."""
+    d0, d1, d2, a10, a20, a21 = stage(*diagonal, *lower)
+    r0, r1, r2 = stage(*rhs)
+    l10, l20, y0 = stage(a10 / d0, a20 / d0, r0 / d0)
+    d1, a21, r1 = d1 - l10 * a10, a21 - l20 * a10, r1 - l10 * r0
+    l21, y1 = stage(a21 / d1, r1 / d1)
+    (x2,) = stage((r2 - l20 * r0 - l21 * r1) / (d2 - l20 * a20 - l21 * a21))
+    x1 = y1 - l21 * x2
+    return stage(y0 - l10 * x1 - l20 * x2, x1, x2)
