@@ -62,7 +62,7 @@ def distinct(rows: np.ndarray, *, tolerance: float = 0.0) -> tuple[np.ndarray, n
         values, places = np.unique(rows[:, column].astype(np.float32), return_inverse=True)
         gaps = np.diff(values.astype(np.float64), prepend=-np.inf)
         groups[:, column] = np.cumsum(gaps > tolerance)[places]
-    keys = groups.view(f"V{groups.itemsize * groups.shape[1]}").ravel()
+    keys = groups.view(f"V{groups.itemsize * rows.shape[1]}").ravel()
     _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
     order = np.argsort(first)
     return rows[first[order]], np.argsort(order)[inverse]
