@@ -1,8 +1,13 @@
 """Vertices against a plane, with Coulomb friction."""
 
+from functools import partial
+
+import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxsim.cloth._primitives import materialize
+from jaxsim.cloth._system import System
 from jaxsim.cloth._vectors import Vec, stage, vec
 from jaxsim.cloth._world import PlaneCollider
 
@@ -12,8 +17,16 @@ _ESCAPE_SPEED = 0.5
 _STILL = 1e-9
 
 
-def plane_response(plane: PlaneCollider, anchor: Array, start: Array, end: Array, dt: Array) -> Array:
+def plane_push(
+    plane: PlaneCollider, system: System, anchor: Array, start: Array, end: Array
+) -> Array:
     """The correction for vertices that move from `anchor + start` to `anchor + end`."""
+    return jnp.where(system.free[None], _push(plane, system.dt, anchor, start, end), 0)
+
+
+@partial(jax.checkpoint, prevent_cse=False)
+def _push(plane: PlaneCollider, dt: Array, anchor: Array, start: Array, end: Array) -> Array:
+    start, end = materialize((start, end))
     direction = jnp.asarray(plane.normal)
     normal = vec(direction / jnp.linalg.norm(direction))
     height = (vec(anchor) - vec(jnp.asarray(plane.point))).dot(normal) + vec(start).dot(normal)

@@ -3,6 +3,7 @@
 Corners 0 and 1 are the shared edge, and corners 2 and 3 the tips of its two wings.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxsim.cloth._colouring import Colouring
-from jaxsim.cloth._constraints import Constraints, Edges, Terms, rest_edges
+from jaxsim.cloth._constraints import Constraints, Edges, Terms, Values, rest_edges
 from jaxsim.cloth._vectors import TINY, Vec, atan2, stage, stage_vectors
 
 
@@ -30,30 +31,23 @@ class _Hinge(NamedTuple):
 @dataclass(frozen=True)
 class HingeConstraints(Constraints):
     @staticmethod
-    def project(
-        terms: Terms, edges: Edges, multiplier: Array, rates: Edges | None
-    ) -> tuple[tuple[Vec, ...], Array]:
+    def project(terms: Terms, edges: Edges, multipliers: Values) -> tuple[Sequence[Vec], Values]:
         scale = terms.shape[0]
         hinge = _measure(edges, scale)
         (n, m), (p, q), (s, t) = hinge.normals, hinge.slopes, hinge.feet
-        if rates is None:
-            error = _angle(terms, hinge)
-        else:
-            along, one, other = rates
-            error = scale * (p * n.dot(one - along * s) + q * m.dot(other - along * t))
-        error, load = stage(error, _load(terms, hinge))
-        (change,) = stage(-(terms.stiffness * error + multiplier[0]) / (load + 1))
+        angle, load = stage(_angle(terms, hinge), _load(terms, hinge))
+        (change,) = stage(-(terms.stiffness * angle + multipliers[0]) / (load + 1))
 
         # The ends of the edge balance the push on each tip like the ends of a lever.
         one, other = stage_vectors(n * (change * scale * p), m * (change * scale * q))
         w0, w1, w2, w3 = terms.weights
         moves = ((one * (s - 1) + other * (t - 1)) * w0, (one * s + other * t) * -w1)
-        return (*moves, one * w2, other * w3), multiplier + change[None]
+        return (*moves, one * w2, other * w3), (change,)
 
     @staticmethod
     def strain_and_stress(terms: Terms, edges: Edges) -> tuple[Array, Array]:
-        strain = _angle(terms, _measure(edges, terms.shape[0]))[None]
-        return strain, terms.stiffness[None] * strain
+        strain = _angle(terms, _measure(edges, terms.shape[0]))
+        return strain, terms.stiffness * strain
 
     @staticmethod
     def load(terms: Terms, edges: Edges) -> Array:

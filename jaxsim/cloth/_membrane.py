@@ -4,6 +4,7 @@ In each triangle's rest plane, u runs along its first edge and v across it. The 
 `[[1, −ν, 0], [−ν, 1, 0], [0, 0, 2(1 + ν)]] / (area · stretch)`.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -12,7 +13,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxsim.cloth._colouring import Colouring
-from jaxsim.cloth._constraints import Constraints, Edges, Terms, rest_edges
+from jaxsim.cloth._constraints import Constraints, Edges, Terms, Values, rest_edges
 from jaxsim.cloth._vectors import Vec, stage, stage_vectors
 
 # The share of a block's trace that keeps it solvable in float32 when pins leave it singular.
@@ -25,22 +26,17 @@ class MembraneConstraints(Constraints):
     strains: ClassVar[int] = 3
 
     @staticmethod
-    def project(
-        terms: Terms, edges: Edges, multiplier: Array, rates: Edges | None
-    ) -> tuple[tuple[Vec, ...], Array]:
+    def project(terms: Terms, edges: Edges, multipliers: Values) -> tuple[Sequence[Vec], Values]:
         stiffness, poisson = terms.stiffness, terms.shape[3]
         fu, fv = stage_vectors(*_tangents(terms, edges))
         uu, vv, uv, wuu, wvv, wuv = stage(fu.dot(fu), fv.dot(fv), fu.dot(fv), *_loads(terms))
-        error = strain = _green_strain(uu, vv, uv)
-        if rates is not None:
-            ru, rv = _tangents(terms, rates)
-            error = (fu.dot(ru), fv.dot(rv), fu.dot(rv) + fv.dot(ru))
+        strain = _green_strain(uu, vv, uv)
 
         # The ridge grows with the strain, which bounds the step of a crushed triangle. It changes
         # how fast the iteration goes, but not where to.
         ridge = (wuu + wvv) * (_RIDGE + strain[0] ** 2 + strain[1] ** 2 + strain[2] ** 2)
         shear = 2 * (1 + poisson)
-        lu, lv, ls = jnp.unstack(multiplier)
+        lu, lv, ls = multipliers
         du, dv, ds = _solve_symmetric(
             diagonal=(
                 wuu * uu + ridge + 1,
@@ -49,9 +45,9 @@ class MembraneConstraints(Constraints):
             ),
             lower=(wuv * uv - poisson, wuu * uv + wuv * uu, wvv * uv + wuv * vv),
             rhs=(
-                poisson * lv - lu - stiffness * error[0],
-                poisson * lu - lv - stiffness * error[1],
-                -shear * ls - stiffness * error[2],
+                poisson * lv - lu - stiffness * strain[0],
+                poisson * lu - lv - stiffness * strain[1],
+                -shear * ls - stiffness * strain[2],
             ),
         )
 
@@ -59,7 +55,7 @@ class MembraneConstraints(Constraints):
         a, b, c, _ = terms.shape
         one, other = stage_vectors(pull_u * a + pull_v * b, pull_v * c)
         w0, w1, w2 = terms.weights
-        return ((one + other) * -w0, one * w1, other * w2), multiplier + jnp.stack([du, dv, ds])
+        return ((one + other) * -w0, one * w1, other * w2), (du, dv, ds)
 
     @staticmethod
     def strain_and_stress(terms: Terms, edges: Edges) -> tuple[Array, Array]:
@@ -68,7 +64,7 @@ class MembraneConstraints(Constraints):
         poisson = terms.shape[3]
         modulus = terms.stiffness / (1 - poisson**2)
         stress = (u + poisson * v, v + poisson * u, (1 - poisson) / 2 * shear)
-        return jnp.stack([u, v, shear]), jnp.stack([modulus * part for part in stress])
+        return jnp.concatenate([u, v, shear]), jnp.concatenate([modulus * part for part in stress])
 
     @staticmethod
     def load(terms: Terms, edges: Edges) -> Array:

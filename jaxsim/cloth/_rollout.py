@@ -164,7 +164,7 @@ def _rollout(
         return (positions, velocities), (positions, velocities, diagnostics)
 
     blocks = frames * substeps // block_length(substeps)
-    if blocks * 3 * state.positions.size * state.positions.dtype.itemsize > _CHECKPOINT_BYTES:
+    if blocks * 8 * state.positions.size * state.positions.dtype.itemsize > _CHECKPOINT_BYTES:
         frame = jax.checkpoint(frame, prevent_cse=False)
     start = (state.positions, state.velocities)
     end, (positions, velocities, diagnostics) = lax.scan(frame, start, controls, length=frames)
@@ -186,8 +186,7 @@ def _start(
         travel = jnp.asarray(control.pin_positions) - positions[model.pinned]
         velocities = velocities.at[model.pinned].set(travel / frame_dt, unique_indices=True)
     anchor = to_columns(positions)
-    multipliers = tuple(kind.no_multipliers() for kind in system.constraints)
-    return Motion(anchor, jnp.zeros_like(anchor), to_columns(velocities), multipliers)
+    return Motion(anchor, jnp.zeros_like(anchor), to_columns(velocities), system.no_multipliers())
 
 
 def _dtype(model: Model, state: State) -> Any:

@@ -5,6 +5,7 @@ short blocks, within which a position is a fixed anchor plus a small offset, and
 its value at the block's start plus a small change. Blocks are also the unit of checkpointing.
 """
 
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -12,9 +13,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import ArrayLike
 
-from jaxsim.cloth._constraints import edges_of, from_first_corner
-from jaxsim.cloth._contact import plane_response
+from jaxsim.cloth._constraints import edges_of
+from jaxsim.cloth._contact import plane_push
 from jaxsim.cloth._system import System
 from jaxsim.cloth._world import World
 
@@ -36,23 +38,36 @@ class Motion(NamedTuple):
     anchor: Array
     offsets: Array
     velocities: Array
-    multipliers: Multipliers  # of the latest substep
+    multipliers: Multipliers  # the elastic part of the latest substep's λ
+
+
+class _Move(NamedTuple):
+    """One substep's move, as offsets from the anchor."""
+
+    anchor: Array
+    anchor_edges: tuple[Array, ...]
+    start: Array
+    predicted: Array
 
 
 def advance(
     system: System, forcing: Forcing, motion: Motion, *, substeps: int, iterations: int
 ) -> Motion:
-    """Take `substeps` substeps."""
-    length = block_length(substeps)
-    spare = -substeps % length
+    """Take `substeps` substeps.
+
+    They may be preceded by dry runs, which find the stress and move nothing. Damping needs one,
+    to compare the first substep's stress with, and more fill up the first block.
+    """
+    needed = substeps + (forcing.damping is not None)
+    length = block_length(needed)
+    blocks = -(-needed // length)
+    dry = np.arange(blocks * length).reshape(blocks, length) < blocks * length - substeps
 
     @partial(jax.checkpoint, prevent_cse=False)
-    def block(motion: Motion, skip: Array | None) -> tuple[Motion, None]:
-        return _block(system, forcing, motion, skip, length=length, iterations=iterations), None
+    def block(motion: Motion, dry: Array | None) -> tuple[Motion, None]:
+        return _block(system, forcing, motion, dry, length=length, iterations=iterations), None
 
-    # Substeps that only fill up a block come first, so that the last one always counts.
-    skips = (np.arange(substeps + spare) < spare).reshape(-1, length) if spare else None
-    return lax.scan(block, motion, skips, length=(substeps + spare) // length)[0]
+    return lax.scan(block, motion, dry if dry.any() else None, length=blocks)[0]
 
 
 def block_length(substeps: int) -> int:
@@ -64,7 +79,7 @@ def _block(
     system: System,
     forcing: Forcing,
     motion: Motion,
-    skips: Array | None,
+    dry_runs: Array | None,
     *,
     length: int,
     iterations: int,
@@ -72,23 +87,28 @@ def _block(
     anchor, dt, drag = motion.anchor, system.dt, forcing.world.drag
     edges = tuple(edges_of(kind.colouring, anchor) for kind in system.constraints)
 
-    @partial(jax.checkpoint, prevent_cse=False)
-    def substep(before: tuple, skip: Array | None) -> tuple[tuple, None]:
-        start, gained, _ = before
-        if forcing.damping is not None:
-            gained += _damp(system, edges, start, motion.velocities + gained, forcing.damping)
-        pull = (forcing.acceleration - drag * (motion.velocities + gained)) * (dt / (1 + drag * dt))
-        gained += jnp.where(system.free[None], pull, 0)
-        predicted = start + dt * (motion.velocities + gained)
-        end, multipliers = _solve(system, forcing.world, anchor, edges, start, predicted, iterations)
+    def substep(before: tuple, dry: Array | None) -> tuple[tuple, None]:
+        def unless_dry(value: Array, otherwise: ArrayLike) -> Array:
+            return value if dry is None else jnp.where(dry, otherwise, value)
+
+        start, gained, multipliers = before
+        velocities = unless_dry(motion.velocities + gained, 0)
+        pull = (forcing.acceleration - drag * velocities) * (dt / (1 + drag * dt))
+        pull = jnp.where(system.free[None], pull, 0)
+        move = _Move(anchor, edges, start, start + dt * (velocities + pull))
+
+        if forcing.damping is None:
+            end, multipliers = _solve(system, forcing.world, move, iterations=iterations)
+        else:
+            ratio = unless_dry(forcing.damping / dt, 0)
+            end, multipliers = _solve_damped(system, forcing.world, move, multipliers, ratio, iterations)
+
         # Differencing the start and the end instead would lose most of the velocity's digits.
-        gained += (end - predicted) * (1 / dt)
-        if skip is not None:
-            end, gained = jnp.where(skip, start, end), jnp.where(skip, before[1], gained)
-        return (end, gained, multipliers), None
+        gained += unless_dry(pull + (end - move.predicted) * (1 / dt), 0)
+        return (unless_dry(end, start), gained, multipliers), None
 
     first = (motion.offsets, jnp.zeros_like(motion.velocities), motion.multipliers)
-    (offsets, gained, multipliers), _ = lax.scan(substep, first, skips, length=length)
+    (offsets, gained, multipliers), _ = lax.scan(substep, first, dry_runs, length=length)
     moved = anchor + offsets
     rounding = lax.stop_gradient(offsets - (moved - anchor))
     return Motion(moved, rounding, motion.velocities + gained, multipliers)
@@ -97,59 +117,41 @@ def _block(
 def _solve(
     system: System,
     world: World,
-    anchor: Array,
-    edges: tuple[Array, ...],
-    start: Array,
-    predicted: Array,
+    move: _Move,
+    multipliers: Multipliers | None = None,
+    *,
     iterations: int,
 ) -> tuple[Array, Multipliers]:
     def iterate(carry: tuple, _: None) -> tuple[tuple, None]:
         offsets, multipliers, pushes = carry[0], list(carry[1]), list(carry[2])
         for i, kind in enumerate(system.constraints):
-            offsets, multipliers[i] = kind.solve(edges[i], offsets, multipliers[i])
+            offsets, multipliers[i] = kind.sweep(move.anchor_edges[i], offsets, multipliers[i])
         # A contact's push is its λ: each iteration takes the last one back and finds it anew.
         for i, plane in enumerate(world.colliders):
             offsets -= pushes[i]
-            push = plane_response(plane, anchor, start, offsets, system.dt)
-            pushes[i] = jnp.where(system.free[None], push, 0)
+            pushes[i] = plane_push(plane, system, move.anchor, move.start, offsets)
             offsets += pushes[i]
         return (offsets, tuple(multipliers), tuple(pushes)), None
 
-    first = (
-        predicted,
-        tuple(kind.no_multipliers() for kind in system.constraints),
-        tuple(jnp.zeros_like(predicted) for _ in world.colliders),
-    )
-    (offsets, multipliers, _), _ = lax.scan(iterate, first, length=iterations)
-    return offsets, lax.stop_gradient(multipliers)
+    pushes = tuple(jnp.zeros_like(move.predicted) for _ in world.colliders)
+    first = (move.predicted, multipliers or system.no_multipliers(), pushes)
+    return lax.scan(iterate, first, length=iterations)[0][:2]
 
 
-@partial(jax.checkpoint, prevent_cse=False)
-def _damp(
-    system: System, anchor_edges: tuple[Array, ...], offsets: Array, velocities: Array, time: Array
-) -> Array:
-    """The change in velocity from dashpots.
+def _solve_damped(
+    system: System, world: World, move: _Move, previous: Multipliers, ratio: Array, iterations: int
+) -> tuple[Array, Multipliers]:
+    """`_solve` with a dashpot beside each constraint. `ratio` is the damping time over dt.
 
-    They get a sweep of their own. Inside the elastic constraints they would multiply the
-    solver's stiffness error by `1 + time / dt`, and damped cloth would sag.
+    The impulse is `λ = s + ratio · (s − previous)`, where s = −k C is its elastic part. That is an
+    undamped constraint `1 + ratio` times as stiff, whose multiplier starts at `ratio · previous`.
+
+    XPBD's usual damping takes the strain rate from the vertices' moves so far. Those are not zero
+    in mid-sweep even at rest, so it multiplies the stiffness error by `1 + ratio`. This does not.
     """
-
-    def change() -> Array:
-        damped = velocities
-        for kind, edges in zip(system.constraints, anchor_edges, strict=True):
-            current = edges + from_first_corner(kind.colouring.corners(offsets))
-            damped = kind.damp(current, damped, time / system.dt)
-        return damped - velocities
-
-    return lax.cond(_matters(time), change, lambda: jnp.zeros_like(velocities))
-
-
-@jax.custom_jvp
-def _matters(coefficient: Array) -> Array:
-    """Whether a term must be computed: its coefficient is not zero, or is being differentiated."""
-    return coefficient != 0
-
-
-@_matters.defjvp
-def _matters_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, np.ndarray]:
-    return jnp.asarray(True), np.zeros((), jax.dtypes.float0)
+    stiffer = tuple(replace(c, stiffness=c.stiffness * (1 + ratio)) for c in system.constraints)
+    start = tuple(ratio * elastic for elastic in previous)
+    end, totals = _solve(
+        system._replace(constraints=stiffer), world, move, start, iterations=iterations
+    )
+    return end, tuple(total * (1 / (1 + ratio)) for total in totals)

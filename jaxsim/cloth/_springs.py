@@ -1,5 +1,6 @@
 """Distance constraints: C = length / rest length − 1."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import jax
@@ -7,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxsim.cloth._colouring import Colouring
-from jaxsim.cloth._constraints import Constraints, Edges, Terms, rest_edges
+from jaxsim.cloth._constraints import Constraints, Edges, Terms, Values, rest_edges
 from jaxsim.cloth._vectors import TINY, Vec, stage
 
 
@@ -15,22 +16,18 @@ from jaxsim.cloth._vectors import TINY, Vec, stage
 @dataclass(frozen=True)
 class SpringConstraints(Constraints):
     @staticmethod
-    def project(
-        terms: Terms, edges: Edges, multiplier: Array, rates: Edges | None
-    ) -> tuple[tuple[Vec, ...], Array]:
+    def project(terms: Terms, edges: Edges, multipliers: Values) -> tuple[Sequence[Vec], Values]:
         (edge,), (w0, w1), (per_rest_squared,) = edges, terms.weights, terms.shape
         (extent,) = stage(_extent(terms, edge))
-        slope = per_rest_squared / extent  # ∇C at the far end is this times the edge
-        error = extent - 1 if rates is None else slope * edge.dot(rates[0])
         load = SpringConstraints.load(terms, edges)
-        (change,) = stage(-(terms.stiffness * error + multiplier[0]) / (load + 1))
-        (push,) = stage(change * slope)
-        return (edge * (-w0 * push), edge * (w1 * push)), multiplier + change[None]
+        (change,) = stage(-(terms.stiffness * (extent - 1) + multipliers[0]) / (load + 1))
+        (push,) = stage(change * per_rest_squared / extent)
+        return (edge * (-w0 * push), edge * (w1 * push)), (change,)
 
     @staticmethod
     def strain_and_stress(terms: Terms, edges: Edges) -> tuple[Array, Array]:
-        strain = _extent(terms, edges[0])[None] - 1
-        return strain, terms.stiffness[None] * strain
+        strain = _extent(terms, edges[0]) - 1
+        return strain, terms.stiffness * strain
 
     @staticmethod
     def load(terms: Terms, edges: Edges) -> Array:

@@ -21,6 +21,9 @@ class System(NamedTuple):
     free: Array
     dt: Array
 
+    def no_multipliers(self) -> tuple[Array, ...]:
+        return tuple(kind.no_multipliers() for kind in self.constraints)
+
 
 def assemble(model: Model, material: Material, dt: Array, *, bends: bool = True) -> System:
     """The system for substeps of `dt`. With `bends` false it has no hinges."""
