@@ -15,7 +15,7 @@ from jaxtyping import Array, Bool, UInt
 
 from jaxsim.cloth._primitives import materialize, permute
 
-#: The most colours times vertices for one kind of constraint. Each costs 16 bytes of tables.
+#: The most colours times vertices for one kind of constraint. Each costs up to 16 bytes of tables.
 MAX_SLOTS = 50_000_000
 
 
@@ -62,7 +62,7 @@ def colour(constraints: np.ndarray, vertex_count: int) -> Colouring:
     labels = _fewest_colours(constraints, load)
     colours, width = int(labels.max(initial=-1)) + 1, size // arity
 
-    order = np.empty((colours, arity, width), np.uint32)
+    order = np.empty((colours, arity, width), np.uint16 if size < 2**16 else np.uint32)
     active = np.zeros((colours, width), bool)
     for label in range(colours):
         members = constraints[labels == label]
@@ -72,7 +72,7 @@ def colour(constraints: np.ndarray, vertex_count: int) -> Colouring:
         active[label, : len(members)] = True
     order = order.reshape(colours, size)
 
-    identity = np.arange(size, dtype=np.uint32)[None]
+    identity = np.arange(size, dtype=order.dtype)[None]
     slots = _invert(order)
     hops = np.take_along_axis(np.vstack([identity, slots])[:-1], order, axis=1)
     return Colouring(*jax.device_put((order, slots, hops, _invert(hops), active)), arity=arity)

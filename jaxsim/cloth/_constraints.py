@@ -30,8 +30,8 @@ Values = Sequence[Array]
 class Terms(NamedTuple):
     """The constants of the constraints in one colour."""
 
-    stiffness: Array  # times dt², in kg·m², for a strain without units; zero in idle slots
-    weights: Values  # the inverse mass at each corner
+    stiffness: Array  # times dt² / density, for a strain without units; zero in idle slots
+    weights: Values  # density / mass at each corner
     shape: Values  # what the kind of constraint needs of its rest shape
 
 
@@ -41,7 +41,9 @@ class Constraints(ABC):
 
     colouring: Colouring
     stiffness: Array  # (colours, width)
-    constants: Array  # (colours, rows, width): the other `Terms`, stacked for one slice to fetch
+    # The other `Terms`, as (colours, rows, width) stacks that one slice each fetches. Those of
+    # the rest shape stand apart, so that a derivative for the material passes them by.
+    constants: tuple[Array, ...]
 
     #: How many strains, and so how many multipliers, one constraint has.
     strains: ClassVar[int] = 1
@@ -63,11 +65,12 @@ class Constraints(ABC):
 
     @classmethod
     def _from_terms(
-        cls, colouring: Colouring, stiffness: Array, inverse_mass: Array, shape: Values
+        cls, colouring: Colouring, stiffness: Array, weights: Array, shape: Values, *more: Array
     ) -> Self:
-        weights = colouring.corners(inverse_mass[None])[:, 0]
-        constants = jnp.concatenate([weights, jnp.stack(shape, axis=1)], axis=1)
-        return cls(colouring, jnp.where(colouring.active, stiffness, 0), constants)
+        weights = colouring.corners(weights[None])[:, 0]
+        geometry = jnp.concatenate([weights, jnp.stack(shape, axis=1)], axis=1)
+        rows = (jnp.broadcast_to(value, weights[:, :1].shape) for value in more)
+        return cls(colouring, jnp.where(colouring.active, stiffness, 0), (geometry, *rows))
 
     def no_multipliers(self) -> Array:
         colours, width = self.stiffness.shape
@@ -85,7 +88,7 @@ class Constraints(ABC):
 
         # Redoing a projection is quicker than storing all that its derivative needs.
         @partial(jax.checkpoint, prevent_cse=False)
-        def project(*inputs: Array) -> tuple[Array, Array]:
+        def project(*inputs: Any) -> tuple[Array, Array]:
             # A slice of a loop's input stops any kernel that it fuses into from vectorising.
             *colour, multipliers = materialize(inputs)
             moves, changes = self.project(
@@ -93,7 +96,7 @@ class Constraints(ABC):
             )
             return pack(*moves), multipliers + jnp.concatenate(changes)
 
-        def visit(offsets: Array, colour: tuple[Array, ...]) -> tuple[Array, Array]:
+        def visit(offsets: Array, colour: tuple) -> tuple[Array, Array]:
             hop, back, stiffness, constants, edges, multipliers = colour
             corners = materialize(permute(offsets, hop, back)).reshape(3, tables.arity, -1)
             edges += from_first_corner(corners)
@@ -104,8 +107,8 @@ class Constraints(ABC):
         offsets, multipliers = lax.scan(visit, offsets, (*colours, multipliers))
         return materialize(permute(offsets, tables.slots[-1], tables.order[-1])), multipliers
 
-    def _unpack(self, stiffness: Array, constants: Array, edges: Array) -> tuple[Terms, Edges]:
-        rows, arity = jnp.unstack(constants), self.colouring.arity
+    def _unpack(self, stiffness: Array, constants: Values, edges: Array) -> tuple[Terms, Edges]:
+        rows, arity = [row for stack in constants for row in jnp.unstack(stack)], self.colouring.arity
         return Terms(stiffness, rows[:arity], rows[arity:]), unpack(edges.reshape(3, arity - 1, -1))
 
 

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxsim.cloth._colouring import Colouring
 from jaxsim.cloth._constraints import Constraints, Edges, Terms, Values, rest_edges
-from jaxsim.cloth._vectors import TINY, Vec, atan2, stage, stage_vectors
+from jaxsim.cloth._primitives import materialize
+from jaxsim.cloth._vectors import TINY, Vec, atan2, inverse_root, reciprocal, stage, stage_vectors
 
 
 class _Hinge(NamedTuple):
@@ -36,7 +37,7 @@ class HingeConstraints(Constraints):
         hinge = _measure(edges, scale)
         (n, m), (p, q), (s, t) = hinge.normals, hinge.slopes, hinge.feet
         angle, load = stage(_angle(terms, hinge), _load(terms, hinge))
-        (change,) = stage(-(terms.stiffness * angle + multipliers[0]) / (load + 1))
+        change = materialize(-(terms.stiffness * angle + multipliers[0]) * reciprocal(load + 1))
 
         # The ends of the edge balance the push on each tip like the ends of a lever.
         one, other = stage_vectors(n * (change * scale * p), m * (change * scale * q))
@@ -55,32 +56,33 @@ class HingeConstraints(Constraints):
 
 
 def hinges(
-    colouring: Colouring, rest: Array, inverse_mass: Array, stiffness: Array, *, per_width: bool
+    colouring: Colouring, rest: Array, weights: Array, stiffness: Array, *, per_width: bool
 ) -> HingeConstraints:
-    """Hinges of one `stiffness` times dt²: a rigidity per width, or else a value for each hinge."""
+    """Hinges of one `stiffness` times dt² / density: a rigidity per width, or else a value for each hinge."""
     edges = rest_edges(colouring, rest)
-    scale = 1 / jnp.sqrt(edges[0].dot(edges[0]))
+    scale = lax.stop_gradient(1 / jnp.sqrt(edges[0].dot(edges[0])))  # only a choice of unit
     hinge = _measure(edges, scale)
     one, other = (jnp.sqrt(normal.dot(normal)) for normal in hinge.normals)
     if per_width:
         stiffness = stiffness * 2 / (one + other)  # |edge|² / (A₁ + A₂)
     shape = (scale, hinge.sine / (one * other), hinge.cosine / (one * other))
-    return HingeConstraints._from_terms(colouring, stiffness, inverse_mass, shape)
+    return HingeConstraints._from_terms(colouring, stiffness, weights, shape)
 
 
 def _measure(edges: Edges, scale: Array) -> _Hinge:
-    edge, one, other = (vector * scale for vector in edges)
-    n, m = stage_vectors(edge.cross(one), other.cross(edge))
-    squared = edge.dot(edge) + TINY
-    length, inverse, over_n, over_m = stage(
-        jnp.sqrt(squared), 1 / squared, 1 / (n.dot(n) + TINY), 1 / (m.dot(m) + TINY)
-    )
-    p, q, s, t, sine, cosine = stage(
-        length * over_n,
-        length * over_m,
-        one.dot(edge) * inverse,
-        other.dot(edge) * inverse,
-        length * n.dot(other),
+    edge, one, other = edges
+    along = Vec(edge.dot(edge), edge.dot(one), edge.dot(other))
+    n, m, along = stage_vectors(*(v * scale**2 for v in (edge.cross(one), other.cross(edge), along)))
+    squares = jnp.stack([along.x, n.dot(n), m.dot(m)]) + TINY
+    over_edge, over_n, over_m = jnp.unstack(inverse_root(squares))
+    length = along.x * over_edge
+    p, q, s, t, length, sine, cosine = stage(
+        length * over_n**2,
+        length * over_m**2,
+        along.y * over_edge**2,
+        along.z * over_edge**2,
+        length,
+        length * scale * n.dot(other),
         n.dot(m),
     )
     return _Hinge((n, m), (p, q), (s, t), length, sine, cosine)

@@ -14,7 +14,7 @@ from jax import Array
 
 from jaxsim.cloth._colouring import Colouring
 from jaxsim.cloth._constraints import Constraints, Edges, Terms, Values, rest_edges
-from jaxsim.cloth._vectors import Vec, stage, stage_vectors
+from jaxsim.cloth._vectors import Vec, reciprocal, stage, stage_vectors
 
 # The share of a block's trace that keeps it solvable in float32 when pins leave it singular.
 _RIDGE = 1e-5
@@ -81,16 +81,16 @@ def areas(colouring: Colouring, rest: Array) -> Array:
 
 
 def membrane(
-    colouring: Colouring, rest: Array, inverse_mass: Array, stretch: Array, poisson: Array
+    colouring: Colouring, rest: Array, weights: Array, stretch: Array, poisson: Array
 ) -> MembraneConstraints:
-    """Triangles of one `stretch`, in N/m times dt²."""
+    """Triangles of one `stretch`, in N/m times dt² / density."""
     one, other = rest_edges(colouring, rest)
     area = areas(colouring, rest)
     base = jnp.sqrt(one.dot(one))
     height = 2 * area / base
     foot = one.dot(other) / base**2
-    shape = (1 / base, -foot / height, 1 / height, jnp.broadcast_to(poisson, area.shape))
-    return MembraneConstraints._from_terms(colouring, stretch * area, inverse_mass, shape)
+    shape = (1 / base, -foot / height, 1 / height)
+    return MembraneConstraints._from_terms(colouring, stretch * area, weights, shape, poisson)
 
 
 def _tangents(terms: Terms, edges: Edges) -> tuple[Vec, Vec]:
@@ -114,11 +114,16 @@ def _solve_symmetric(
     diagonal: tuple[Array, ...], lower: tuple[Array, ...], rhs: tuple[Array, ...]
 ) -> tuple[Array, ...]:
     """Solve positive definite 3×3 systems by elimination. `lower` is entries 10, 20 and 21."""
-    d0, d1, d2, a10, a20, a21 = stage(*diagonal, *lower)
-    r0, r1, r2 = stage(*rhs)
-    l10, l20, y0 = stage(a10 / d0, a20 / d0, r0 / d0)
-    d1, a21, r1 = d1 - l10 * a10, a21 - l20 * a10, r1 - l10 * r0
-    l21, y1 = stage(a21 / d1, r1 / d1)
-    (x2,) = stage((r2 - l20 * r0 - l21 * r1) / (d2 - l20 * a20 - l21 * a21))
-    x1 = y1 - l21 * x2
-    return stage(y0 - l10 * x1 - l20 * x2, x1, x2)
+    (d0, d1, d2), (a10, a20, a21), (r0, r1, r2) = stage_vectors(*map(Vec._make, (diagonal, lower, rhs)))
+    p0 = reciprocal(d0)
+    d1, d2, a21, r1, r2 = stage(
+        d1 - a10 * p0 * a10,
+        d2 - a20 * p0 * a20,
+        a21 - a20 * p0 * a10,
+        r1 - a10 * p0 * r0,
+        r2 - a20 * p0 * r0,
+    )
+    p1 = reciprocal(d1)
+    x2 = (r2 - a21 * p1 * r1) * reciprocal(d2 - a21 * p1 * a21)
+    x1 = (r1 - a21 * x2) * p1
+    return stage((r0 - a10 * x1 - a20 * x2) * p0, x1, x2)

@@ -33,9 +33,10 @@ def materialize(tree: _Tree) -> _Tree:
 
 def _gather(x: Array, order: Array, inverse: Array) -> Array:
     # With one flat index XLA leaves the last axis contiguous, so that its neighbours vectorise.
-    size = x.shape[-1]
-    starts = jnp.arange(0, x.size, size, dtype=jnp.uint32).reshape(*x.shape[:-1], 1)
-    return x.reshape(-1).at[starts + order.astype(jnp.uint32)].get(mode="promise_in_bounds")
+    # A narrow one is quicker to keep in bounds.
+    dtype = jnp.uint16 if x.size < 2**16 else jnp.uint32
+    starts = jnp.arange(0, x.size, x.shape[-1], dtype=dtype).reshape(*x.shape[:-1], 1)
+    return x.reshape(-1).at[starts + order.astype(dtype)].get(mode="promise_in_bounds")
 
 
 def _transpose_permute(cotangent: Any, x: Any, order: Array, inverse: Array) -> list[Any]:

@@ -72,7 +72,7 @@ def advance(
 
 def block_length(substeps: int) -> int:
     """Substeps per block: enough to pay for a new anchor, and with few to spare."""
-    return min(range(12, 0, -1), key=lambda length: -(-substeps // length) * (length + 1))
+    return min(range(12, 0, -1), key=lambda length: -(-substeps // length) * (length + 0.3))
 
 
 def _block(

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import jax
-import jax.numpy as jnp
 from jax import Array
 
 from jaxsim.cloth._colouring import Colouring
 from jaxsim.cloth._constraints import Constraints, Edges, Terms, Values, rest_edges
-from jaxsim.cloth._vectors import TINY, Vec, stage
+from jaxsim.cloth._vectors import TINY, Vec, inverse_root, reciprocal, stage
 
 
 @jax.tree_util.register_dataclass
@@ -18,15 +17,15 @@ class SpringConstraints(Constraints):
     @staticmethod
     def project(terms: Terms, edges: Edges, multipliers: Values) -> tuple[Sequence[Vec], Values]:
         (edge,), (w0, w1), (per_rest_squared,) = edges, terms.weights, terms.shape
-        (extent,) = stage(_extent(terms, edge))
-        load = SpringConstraints.load(terms, edges)
-        (change,) = stage(-(terms.stiffness * (extent - 1) + multipliers[0]) / (load + 1))
-        (push,) = stage(change * per_rest_squared / extent)
+        strain, inverse_extent = _measure(terms, edge)
+        inertia = reciprocal(SpringConstraints.load(terms, edges) + 1)
+        change = -(terms.stiffness * strain + multipliers[0]) * inertia
+        change, push = stage(change, change * per_rest_squared * inverse_extent)
         return (edge * (-w0 * push), edge * (w1 * push)), (change,)
 
     @staticmethod
     def strain_and_stress(terms: Terms, edges: Edges) -> tuple[Array, Array]:
-        strain = _extent(terms, edges[0]) - 1
+        strain, _ = _measure(terms, edges[0])
         return strain, terms.stiffness * strain
 
     @staticmethod
@@ -36,14 +35,17 @@ class SpringConstraints(Constraints):
 
 
 def springs(
-    colouring: Colouring, rest: Array, inverse_mass: Array, stiffness: Array
+    colouring: Colouring, rest: Array, weights: Array, stiffness: Array
 ) -> SpringConstraints:
-    """Springs of one `stiffness`, in N/m times dt²."""
+    """Springs of one `stiffness`, in N/m times dt² / density."""
     (edge,) = rest_edges(colouring, rest)
     squared = edge.dot(edge)
     shape = (1 / squared,)
-    return SpringConstraints._from_terms(colouring, stiffness * squared, inverse_mass, shape)
+    return SpringConstraints._from_terms(colouring, stiffness * squared, weights, shape)
 
 
-def _extent(terms: Terms, edge: Vec) -> Array:
-    return jnp.sqrt(edge.dot(edge) * terms.shape[0] + TINY)
+def _measure(terms: Terms, edge: Vec) -> tuple[Array, Array]:
+    """The strain, and the rest length over the length."""
+    squared = edge.dot(edge) * terms.shape[0] + TINY
+    inverse_extent = inverse_root(squared)
+    return squared * inverse_extent - 1, inverse_extent

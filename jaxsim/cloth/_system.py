@@ -26,19 +26,23 @@ class System(NamedTuple):
 
 
 def assemble(model: Model, material: Material, dt: Array, *, bends: bool = True) -> System:
-    """The system for substeps of `dt`. With `bends` false it has no hinges."""
+    """The system for substeps of `dt`. With `bends` false it has no hinges.
+
+    The constraints are per unit of density, so that their weights depend on the rest shape alone.
+    """
     tables, rest = model._tables, to_columns(model.rest_positions)
-    mass = material.density * tables.triangles.sum_at_vertices(areas(tables.triangles, rest)) / 3
-    inverse_mass = jnp.where(tables.free, 1 / jnp.where(tables.free, mass, 1), 0)
+    area = tables.triangles.sum_at_vertices(areas(tables.triangles, rest)) / 3
+    weights = jnp.where(tables.free, 1 / jnp.where(tables.free, area, 1), 0)
+    scale = dt**2 / material.density
 
     constraints: list[Constraints] = []
     if isinstance(material, Fabric):
-        stretch, poisson = material.stretch * dt**2, jnp.asarray(material.poisson)
-        constraints.append(membrane(tables.triangles, rest, inverse_mass, stretch, poisson))
+        stretch, poisson = material.stretch * scale, jnp.asarray(material.poisson)
+        constraints.append(membrane(tables.triangles, rest, weights, stretch, poisson))
     else:
-        constraints.append(springs(tables.springs, rest, inverse_mass, material.stiffness * dt**2))
+        constraints.append(springs(tables.springs, rest, weights, material.stiffness * scale))
     # Hinges go last: their small moves barely disturb the stretch, while the reverse is not so.
     if bends and tables.hinges.active.size:
-        bending, per_width = material.bending * dt**2, isinstance(material, Fabric)
-        constraints.append(hinges(tables.hinges, rest, inverse_mass, bending, per_width=per_width))
-    return System(tuple(constraints), inverse_mass, tables.free, dt)
+        bending, per_width = material.bending * scale, isinstance(material, Fabric)
+        constraints.append(hinges(tables.hinges, rest, weights, bending, per_width=per_width))
+    return System(tuple(constraints), weights / material.density, tables.free, dt)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxsim.cloth._primitives import materialize
 
@@ -65,6 +65,20 @@ def stage_vectors(*vectors: Vec) -> tuple[Vec, ...]:
     return unpack(materialize(pack(*vectors)))
 
 
+# JAX's own rules for these two divide again, and XLA gives each division a kernel to itself.
+@jax.custom_jvp
+def reciprocal(x: Array) -> Array:
+    return 1 / x
+
+
+@jax.custom_jvp
+def inverse_root(x: Array) -> Array:
+    return lax.rsqrt(x)
+
+
+reciprocal.defjvps(lambda dx, result, x: dx * -(result * result))
+inverse_root.defjvps(lambda dx, result, x: dx * (-0.5 * result * result * result))
+
 # Minimax fit of atan(t) / t on [0, 1], in rising powers of t². Its error is under 2e-8.
 _ARCTANGENT = (
     1.0, -0.33333167, 0.199941372, -0.142142087, 0.106789386,
@@ -90,4 +104,4 @@ def atan2(y: Array, x: Array) -> Array:
 @atan2.defjvp
 def _atan2_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
     (y, x), (dy, dx) = primals, tangents
-    return atan2(y, x), (x * dy - y * dx) * (1 / (x * x + y * y))
+    return atan2(y, x), (x * dy - y * dx) * reciprocal(x * x + y * y)
