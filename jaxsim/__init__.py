@@ -1,1 +1,24 @@
-"""A functional, differentiable simulator in pure JAX."""
+"""A functional, differentiable simulator in pure JAX.
+
+Each module loads on first use. None changes a JAX setting or starts a backend.
+"""
+
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from jaxsim import cloth, fitting, geometry, io, optimize, testing, viz
+
+__version__ = "0.1.0"
+__all__ = ["cloth", "fitting", "geometry", "io", "optimize", "testing", "viz"]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name not in __all__:
+        raise AttributeError(f"module 'jaxsim' has no attribute {name!r}")
+    return importlib.import_module(f"jaxsim.{name}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

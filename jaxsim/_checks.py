@@ -19,6 +19,12 @@ def is_traced(value: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
 
 
+def is_float(leaf: Any) -> bool:
+    """Whether a pytree's leaf is a floating-point number or array."""
+    numeric = isinstance(leaf, float | np.generic | np.ndarray | jax.Array)
+    return numeric and jnp.issubdtype(getattr(leaf, "dtype", float), jnp.floating)
+
+
 def count(name: str, value: Any, *, least: int = 1) -> int:
     """Return `value` as a Python integer of at least `least`."""
     if is_traced(value):
@@ -52,11 +58,23 @@ def floats(
     if array.shape != shape:
         wanted = f"have shape {shape}" if shape else "be a single number"
         raise ValueError(f"{name} must {wanted}, but its shape is {array.shape}.")
+    if dtype is None:
+        dtype = array.dtype if jnp.issubdtype(array.dtype, jnp.floating) else float
+    dtype = jax.dtypes.canonicalize_dtype(dtype)
     if not traced:
+        with np.errstate(over="ignore"):
+            array = array.astype(dtype)
         _check_values(name, np.asarray(array), sign)
-    if dtype is None and not jnp.issubdtype(array.dtype, jnp.floating):
-        dtype = float
     return jnp.asarray(array, dtype)
+
+
+def direction(name: str, value: Any, *, dtype: Any = None) -> jax.Array:
+    """Return `value`, a 3-vector of any length but zero, as a unit vector."""
+    vector = floats(name, value, (3,), dtype=dtype)
+    if not is_traced(value) and not np.any(np.asarray(value, vector.dtype)):
+        raise ValueError(f"{name} must be a direction, but it is (0, 0, 0).")
+    vector /= jax.lax.stop_gradient(jnp.max(jnp.abs(vector)))  # so that no square underflows
+    return vector / jnp.linalg.norm(vector)
 
 
 def _check_values(name: str, array: np.ndarray, sign: Sign | None) -> None:

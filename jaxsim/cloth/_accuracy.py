@@ -9,6 +9,7 @@ import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxsim import _checks
@@ -40,18 +41,25 @@ def suggest_substeps(
         raise ValueError(f"tolerance must be between 0 and 1, but it is {tolerance}.")
     dtype = model.rest_positions.dtype
     dt = _checks.floats("frame_dt", frame_dt, (), dtype=dtype, sign="positive")
-    error = float(_error_of_one_substep(model, checked_material(material, dtype), dt))
+    loads = jax.device_get(_loads_in_one_substep(model, checked_material(material, dtype), dt))
+    error = max(_typical(load[active]) for load, active in loads) / 2
     return max(1, math.ceil(math.sqrt(error / tolerance)))
 
 
 @jax.jit
-def _error_of_one_substep(model: Model, material: Material, dt: Array) -> Array:
+def _loads_in_one_substep(model: Model, material: Material, dt: Array) -> list[tuple[Array, Array]]:
     rest = to_columns(model.rest_positions)
-    errors = []
-    for kind in assemble(model, material, dt).constraints:
-        load = kind.evaluate(kind.load, edges_of(kind.colouring, rest))
-        errors.append(jnp.sum(load) / jnp.sum(kind.colouring.active) / 2)
-    return jnp.max(jnp.stack(errors))
+    return [
+        (kind.evaluate(kind.load, edges_of(kind.colouring, rest)), kind.colouring.active)
+        for kind in assemble(model, material, dt).constraints
+    ]
+
+
+def _typical(loads: np.ndarray) -> float:
+    # An even stress feels the mean. A band of small triangles, such as a hem, may carry the whole
+    # weight, so the stiffest 1% count too; but a stray sliver must not set the pace.
+    high = float(np.quantile(loads, 0.99, method="lower"))
+    return max(float(np.minimum(loads, high).mean(dtype=np.float64)), 0.4 * high)
 
 
 def residual(system: System, motion: Motion) -> Array:

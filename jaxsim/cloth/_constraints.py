@@ -108,7 +108,10 @@ class Constraints(ABC):
         return materialize(permute(offsets, tables.slots[-1], tables.order[-1])), multipliers
 
     def _unpack(self, stiffness: Array, constants: Values, edges: Array) -> tuple[Terms, Edges]:
-        rows, arity = [row for stack in constants for row in jnp.unstack(stack)], self.colouring.arity
+        rows, arity = (
+            [row for stack in constants for row in jnp.unstack(stack)],
+            self.colouring.arity,
+        )
         return Terms(stiffness, rows[:arity], rows[arity:]), unpack(edges.reshape(3, arity - 1, -1))
 
 

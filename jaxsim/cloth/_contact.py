@@ -27,8 +27,7 @@ def plane_push(
 @partial(jax.checkpoint, prevent_cse=False)
 def _push(plane: PlaneCollider, dt: Array, anchor: Array, start: Array, end: Array) -> Array:
     start, end = materialize((start, end))
-    direction = jnp.asarray(plane.normal)
-    normal = vec(direction / jnp.linalg.norm(direction))
+    normal = vec(jnp.asarray(plane.normal))
     height = (vec(anchor) - vec(jnp.asarray(plane.point))).dot(normal) + vec(start).dot(normal)
     motion = vec(end - start)
     rise = motion.dot(normal)

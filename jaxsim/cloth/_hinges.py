@@ -72,9 +72,11 @@ def hinges(
 def _measure(edges: Edges, scale: Array) -> _Hinge:
     edge, one, other = edges
     along = Vec(edge.dot(edge), edge.dot(one), edge.dot(other))
-    n, m, along = stage_vectors(*(v * scale**2 for v in (edge.cross(one), other.cross(edge), along)))
+    n, m, along = stage_vectors(
+        *(v * scale**2 for v in (edge.cross(one), other.cross(edge), along))
+    )
     squares = jnp.stack([along.x, n.dot(n), m.dot(m)]) + TINY
-    over_edge, over_n, over_m = jnp.unstack(inverse_root(squares))
+    over_edge, over_n, over_m = jnp.unstack(materialize(inverse_root(squares)))
     length = along.x * over_edge
     p, q, s, t, length, sine, cosine = stage(
         length * over_n**2,

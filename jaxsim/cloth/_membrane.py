@@ -32,9 +32,10 @@ class MembraneConstraints(Constraints):
         uu, vv, uv, wuu, wvv, wuv = stage(fu.dot(fu), fv.dot(fv), fu.dot(fv), *_loads(terms))
         strain = _green_strain(uu, vv, uv)
 
-        # The ridge grows with the strain, which bounds the step of a crushed triangle. It changes
-        # how fast the iteration goes, but not where to.
-        ridge = (wuu + wvv) * (_RIDGE + strain[0] ** 2 + strain[1] ** 2 + strain[2] ** 2)
+        # The ridge bounds the step of a crushed triangle, and changes how fast the iteration goes
+        # but not where to. It grows no faster than the block, or stretched cloth would run away.
+        severity = (strain[0] ** 2 + strain[1] ** 2 + strain[2] ** 2) * reciprocal(uu + vv + 2)
+        ridge = (wuu + wvv) * (_RIDGE + severity / 2)
         shear = 2 * (1 + poisson)
         lu, lv, ls = multipliers
         du, dv, ds = _solve_symmetric(
@@ -114,7 +115,9 @@ def _solve_symmetric(
     diagonal: tuple[Array, ...], lower: tuple[Array, ...], rhs: tuple[Array, ...]
 ) -> tuple[Array, ...]:
     """Solve positive definite 3×3 systems by elimination. `lower` is entries 10, 20 and 21."""
-    (d0, d1, d2), (a10, a20, a21), (r0, r1, r2) = stage_vectors(*map(Vec._make, (diagonal, lower, rhs)))
+    (d0, d1, d2), (a10, a20, a21), (r0, r1, r2) = stage_vectors(
+        *map(Vec._make, (diagonal, lower, rhs))
+    )
     p0 = reciprocal(d0)
     d1, d2, a21, r1, r2 = stage(
         d1 - a10 * p0 * a10,

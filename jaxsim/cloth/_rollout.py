@@ -144,7 +144,7 @@ def _rollout(
     bends: bool,
     damps: bool,
 ) -> Trajectory:
-    system = assemble(model, material, frame_dt / substeps, bends=bends)
+    system = assemble(model, material, frame_dt / substeps, drag=world.drag, bends=bends)
     damping = jnp.asarray(material.damping) if damps else None
 
     def frame(before: tuple[Array, Array], control: Control) -> tuple[tuple, tuple]:

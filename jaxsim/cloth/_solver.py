@@ -101,7 +101,9 @@ def _block(
             end, multipliers = _solve(system, forcing.world, move, iterations=iterations)
         else:
             ratio = unless_dry(forcing.damping / dt, 0)
-            end, multipliers = _solve_damped(system, forcing.world, move, multipliers, ratio, iterations)
+            end, multipliers = _solve_damped(
+                system, forcing.world, move, multipliers, ratio, iterations
+            )
 
         # Differencing the start and the end instead would lose most of the velocity's digits.
         gained += unless_dry(pull + (end - move.predicted) * (1 / dt), 0)

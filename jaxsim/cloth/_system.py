@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxsim.cloth._constraints import Constraints
 from jaxsim.cloth._hinges import hinges
@@ -25,7 +26,9 @@ class System(NamedTuple):
         return tuple(kind.no_multipliers() for kind in self.constraints)
 
 
-def assemble(model: Model, material: Material, dt: Array, *, bends: bool = True) -> System:
+def assemble(
+    model: Model, material: Material, dt: Array, *, drag: ArrayLike = 0.0, bends: bool = True
+) -> System:
     """The system for substeps of `dt`. With `bends` false it has no hinges.
 
     The constraints are per unit of density, so that their weights depend on the rest shape alone.
@@ -33,7 +36,8 @@ def assemble(model: Model, material: Material, dt: Array, *, bends: bool = True)
     tables, rest = model._tables, to_columns(model.rest_positions)
     area = tables.triangles.sum_at_vertices(areas(tables.triangles, rest)) / 3
     weights = jnp.where(tables.free, 1 / jnp.where(tables.free, area, 1), 0)
-    scale = dt**2 / material.density
+    # Implicit drag resists a correction as extra mass would.
+    scale = dt**2 / (material.density * (1 + drag * dt))
 
     constraints: list[Constraints] = []
     if isinstance(material, Fabric):

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
-import numpy as np
 from jax.typing import ArrayLike
 
 from jaxsim import _checks
@@ -102,12 +101,9 @@ def checked_control(
 def _checked_plane(name: str, plane: PlaneCollider, dtype: Any) -> PlaneCollider:
     if not isinstance(plane, PlaneCollider):
         raise TypeError(f"{name} must be a PlaneCollider, but it is a {type(plane).__name__}.")
-    normal = _checks.floats(f"{name}.normal", plane.normal, (3,), dtype=dtype)
-    if not _checks.is_traced(plane.normal) and not np.any(np.asarray(plane.normal)):
-        raise ValueError(f"{name}.normal must be a direction, but it is (0, 0, 0).")
     return PlaneCollider(
         point=_checks.floats(f"{name}.point", plane.point, (3,), dtype=dtype),
-        normal=normal,
+        normal=_checks.direction(f"{name}.normal", plane.normal, dtype=dtype),
         friction=_checks.floats(
             f"{name}.friction", plane.friction, (), dtype=dtype, sign="non-negative"
         ),

@@ -38,7 +38,10 @@ class Mesh:
         return replace(self, vertices=moved, normals=None)
 
     def transformed(self, matrix: Numbers) -> "Mesh":
-        """The mesh under an affine 4×4 matrix. Normals follow its inverse transpose."""
+        """The mesh under an affine 4×4 matrix.
+
+        Normals follow its inverse transpose. Faces keep their order, even under a mirror.
+        """
         affine = _checks.floats("matrix", matrix, (4, 4), dtype=self.vertices.dtype)
         linear = affine[:3, :3]
         # A GPU's default matrix product keeps only ten bits, which geometry cannot afford.

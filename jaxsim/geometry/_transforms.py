@@ -1,7 +1,6 @@
 """4×4 matrices that act on column vectors. All of them trace and differentiate."""
 
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float
 
 from jaxsim import _checks
@@ -16,11 +15,8 @@ def translate(offset: Numbers) -> Float[Array, "4 4"]:
 
 def rotate(axis: Numbers, angle: Numbers) -> Float[Array, "4 4"]:
     """The matrix that turns points by `angle` radians about `axis`, by the right-hand rule."""
-    direction = _checks.floats("axis", axis, (3,))
-    if not _checks.is_traced(axis) and not np.any(np.asarray(axis)):
-        raise ValueError("axis must be a direction, but it is (0, 0, 0).")
+    unit = _checks.direction("axis", axis)
     turn = _checks.floats("angle", angle, ())
-    unit = direction / jnp.linalg.norm(direction)
     identity = jnp.eye(3, dtype=unit.dtype)
     return _embed(
         jnp.cos(turn) * identity

@@ -65,6 +65,17 @@ def checked(given: dict[str, Any]) -> dict[str, np.ndarray]:
     return arrays
 
 
+def as_recording(motion: Any) -> Recording:
+    """A checked `Recording` of anything with `positions`, such as a `cloth.Trajectory`."""
+    if not hasattr(motion, "positions"):
+        raise TypeError(
+            f"recording must be a Recording or a Trajectory, but it is of type "
+            f"{type(motion).__name__}. Wrap an array as Recording(positions)."
+        )
+    arrays = checked({name: getattr(motion, name, None) for name in AXES})
+    return Recording(**arrays, settings=getattr(motion, "settings", {}))
+
+
 def _check_shape(name: str, shape: tuple[int, ...], sizes: dict[str | int, int]) -> None:
     wanted = ", ".join(str(sizes.get(axis, axis)) for axis in AXES[name])
     if len(shape) != len(AXES[name]) or any(

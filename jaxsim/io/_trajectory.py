@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxsim import _atomic
 from jaxsim.io._errors import ContentError, FilePath, naming
-from jaxsim.io._recording import AXES, Recording, checked
+from jaxsim.io._recording import AXES, Recording, as_recording, checked
 
 MAX_TRAJECTORY_BYTES = 2 * 2**30
 
@@ -48,14 +48,10 @@ def save_trajectory(path: FilePath, recording: Recording | Motion) -> None:
     Raises:
         ValueError: `load_trajectory` would refuse the recording. Nothing is written.
     """
-    if not hasattr(recording, "positions"):
-        raise TypeError(
-            f"recording must be a Recording or a Trajectory, but it is of type "
-            f"{type(recording).__name__}. Wrap an array as Recording(positions)."
-        )
     with naming(path):
-        arrays: dict[str, Any] = checked({name: getattr(recording, name, None) for name in AXES})
-        arrays["settings"] = np.array(_encoded(getattr(recording, "settings", {})))
+        recording = as_recording(recording)
+        arrays = {name: a for name in AXES if (a := getattr(recording, name)) is not None}
+        arrays["settings"] = np.array(_encoded(recording.settings))
         arrays |= {"format": np.array(_FORMAT), "version": np.array(_VERSION)}
         # The loader counts each array's header too, which NumPy pads to this size.
         _check_size(sum(array.nbytes + 128 for array in arrays.values()))

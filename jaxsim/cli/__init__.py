@@ -1,0 +1,63 @@
+"""The `jaxsim` command."""
+
+import argparse
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import NoReturn
+
+import jaxsim
+from jaxsim.cli import _demo, _drape, _fit
+
+__all__ = ["main"]
+
+_FAILED, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(_BAD_INPUT, f"jaxsim: error: {message} (see `{self.prog} --help`)\n")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    parser = _Parser(prog="jaxsim", description="Simulate cloth, and fit its fabric by gradient.")
+    parser.add_argument("--version", action="version", version=f"jaxsim {jaxsim.__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, module in (("demo", _demo), ("drape", _drape), ("fit", _fit)):
+        # An abbreviation that works today would stop working when a similar option is added.
+        command = commands.add_parser(
+            name, help=module.SUMMARY, description=module.SUMMARY, allow_abbrev=False
+        )
+        module.add_arguments(command)
+        command.add_argument(
+            "-o", "--out", default=f"jaxsim-{name}", metavar="FOLDER",
+            help="where to write (default: %(default)s)",
+        )  # fmt: skip
+        command.add_argument("-q", "--quiet", action="store_true", help="show no progress bars")
+        command.set_defaults(run=module.run)
+    options = parser.parse_args(argv)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", UserWarning)
+        warnings.simplefilter("default", RuntimeWarning)
+        warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+        try:
+            options.run(options)
+        except KeyboardInterrupt:
+            _say("error", "interrupted.")
+            return _INTERRUPTED
+        except FloatingPointError as error:
+            _say("error", error)
+            return _FAILED
+        except OSError as error:
+            _say("error", f"{error.filename}: {error.strerror}." if error.filename else error)
+            return _BAD_INPUT
+        except ValueError as error:
+            _say("error", error)
+            return _BAD_INPUT
+    return 0
+
+
+def _say(kind: str, message: object) -> None:
+    print(f"jaxsim: {kind}: {message}", file=sys.stderr)

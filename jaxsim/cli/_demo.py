@@ -1,0 +1,48 @@
+"""`jaxsim demo`."""
+
+import argparse
+import math
+from dataclasses import replace
+
+from jaxsim import cloth, fitting, geometry
+from jaxsim.cli import _drape, _fit, _outputs
+from jaxsim.fitting._trajectory import CHUNK
+
+SUMMARY = "Swing a sheet of cloth, then recover its fabric from the motion. Needs no files."
+
+_SIDE, _FRAMES, _FRAME_DT, _TOLERANCE = 16, 90, 1 / 60, 0.02
+_TRUTH = cloth.Fabric(density=0.2, stretch=100.0, bending=1e-4)
+_GUESS = replace(_TRUTH, stretch=300.0, bending=1e-4 / 3)
+_WORLD = cloth.World(drag=1.0)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """The demo has no options of its own."""
+
+
+def run(options: argparse.Namespace) -> None:
+    folder = _outputs.prepare(options.out, (*_outputs.MOTION_FILES, *_outputs.FIT_FILES))
+    mesh = geometry.grid_mesh(_SIDE, _SIDE, size=(0.5, 0.5))
+    model = cloth.build(mesh, pinned=[0, _SIDE - 1])
+
+    # A recording made with the fit's own substeps would share its error, and so hide it. The fit
+    # takes the most at its stiff first guess.
+    most = cloth.suggest_substeps(model, _GUESS, frame_dt=_FRAME_DT, tolerance=_TOLERANCE)
+    substeps = 4 * CHUNK * math.ceil(most / CHUNK)
+    print(f"Swinging a sheet from two corners, at {substeps} substeps a frame.")
+    motion, _ = _drape.record(
+        model, _TRUTH, _WORLD,
+        frames=_FRAMES, substeps=substeps, frame_dt=_FRAME_DT, progress=not options.quiet,
+    )  # fmt: skip
+    _outputs.save_motion(folder, mesh, motion, _FRAME_DT)
+    if len(motion.positions) < _FRAMES:
+        raise KeyboardInterrupt
+
+    print("Recovering its fabric by gradient descent, from a guess that is 3× off.")
+    fit = fitting.fabric_from_trajectory(
+        model, _GUESS, _WORLD, motion, tolerance=_TOLERANCE, progress=not options.quiet
+    )
+    _fit.print_fit(fit, _TRUTH)
+    _outputs.save_fit(folder, mesh, fit)
+    if fit.reason == "interrupted":
+        raise KeyboardInterrupt

@@ -1,0 +1,122 @@
+"""`jaxsim drape`."""
+
+import argparse
+import warnings
+from dataclasses import replace
+
+import numpy as np
+from tqdm import tqdm
+
+from jaxsim import cloth, io
+from jaxsim.cli import _outputs, _scene, _values
+from jaxsim.io._animation import MAX_FRAMES
+from jaxsim.io._trajectory import MAX_TRAJECTORY_BYTES
+
+SUMMARY = "Let a mesh fall from rest, and write its motion as .npz, GLB and GIF."
+
+_MOST_SUGGESTED = 100_000
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    _scene.add_arguments(parser, pin_default="top")
+    group = parser.add_argument_group("time")
+    group.add_argument(
+        "--frames", type=_values.whole_number(1, MAX_FRAMES), default=90, help="(default: 90)"
+    )
+    group.add_argument(
+        "--fps", type=_values.number(0.1, 1e5), default=60.0, help="frames a second (default: 60)"
+    )
+    group.add_argument(
+        "--substeps",
+        type=_values.whole_number(1, 10**6),
+        help="solver steps per frame (default: as many as --tolerance needs)",
+    )
+    group.add_argument(
+        "--tolerance",
+        type=_values.number(0, 1),
+        default=0.1,
+        help="the relative stiffness error to aim for, and to warn above (default: 0.1)",
+    )
+
+
+def run(options: argparse.Namespace) -> None:
+    chosen = _scene.settings(options, {})
+    mesh = _scene.load_mesh(options, chosen)
+    if 2 * options.frames * mesh.vertices.nbytes > 0.99 * MAX_TRAJECTORY_BYTES:
+        raise ValueError(
+            f"{options.frames} frames of {len(mesh.vertices):,} vertices are over a trajectory's "
+            f"limit of {MAX_TRAJECTORY_BYTES / 2**30:g} GiB. Use fewer --frames."
+        )
+    model = cloth.build(mesh, pinned=_scene.pins(options.pin or "top", mesh))
+    fabric, frame_dt = _scene.fabric(chosen), 1 / options.fps
+    suggested = cloth.suggest_substeps(
+        model, fabric, frame_dt=frame_dt, tolerance=options.tolerance
+    )
+    if not options.substeps and suggested > _MOST_SUGGESTED:
+        raise ValueError(
+            f"This mesh and fabric need {suggested:,} substeps a frame, which would take very "
+            "long. Check --scale and the fabric, or give --substeps to go ahead."
+        )
+    substeps = options.substeps or suggested
+    folder = _outputs.prepare(options.out, _outputs.MOTION_FILES, inputs=[options.mesh])
+
+    print(
+        f"Draping {len(mesh.vertices):,} vertices ({len(model.pinned):,} pinned) for "
+        f"{options.frames} frames of {substeps:,} substeps."
+    )
+    motion, residual = record(
+        model, fabric, _scene.world(chosen),
+        frames=options.frames, substeps=substeps, frame_dt=frame_dt, progress=not options.quiet,
+    )  # fmt: skip
+    print(f"Stiffness error: at most {residual:.1%}.")
+    if residual > options.tolerance:
+        enough = max(suggested, int(1.1 * substeps * (residual / options.tolerance) ** 0.5) + 1)
+        warnings.warn(
+            f"The solver's residual, {residual:.1%}, is above the tolerance of "
+            f"{options.tolerance:.1%}: the cloth was softer than its fabric. "
+            f"Try --substeps {enough}.",
+            stacklevel=1,
+        )
+    motion = replace(motion, settings=chosen | {"substeps": substeps})
+    _outputs.save_motion(folder, mesh, motion, frame_dt)
+    if len(motion.positions) < options.frames:
+        print(f"Kept the first {len(motion.positions)} frames.")
+        raise KeyboardInterrupt
+
+
+def record(
+    model: cloth.Model,
+    fabric: cloth.Fabric,
+    world: cloth.World,
+    *,
+    frames: int,
+    substeps: int,
+    frame_dt: float,
+    progress: bool,
+) -> tuple[io.Recording, float]:
+    """The motion from rest, and the largest residual. Ctrl-C keeps the frames so far."""
+    state, states, residual = cloth.initial_state(model), [], 0.0
+    try:
+        for frame in tqdm(range(frames), disable=not progress, unit="frame"):
+            state, diagnostics = cloth.step(
+                model, fabric, world, state, substeps=substeps, frame_dt=frame_dt
+            )
+            if not diagnostics.finite:
+                raise FloatingPointError(
+                    f"The motion stopped being finite in frame {frame + 1}, so nothing was "
+                    "written. Check the scale and the fabric."
+                )
+            states.append(state)
+            residual = max(residual, float(diagnostics.residual))
+    except KeyboardInterrupt:
+        if not states:
+            raise
+    motion = io.Recording(
+        np.stack([state.positions for state in states]),
+        velocities=np.stack([state.velocities for state in states]),
+        times=frame_dt * np.arange(1, len(states) + 1),
+        faces=np.asarray(model.faces),
+        rest_positions=np.asarray(model.rest_positions),
+        pinned=np.asarray(model.pinned),
+    )
+    return motion, residual

@@ -1,0 +1,68 @@
+"""Parsers for the values of options."""
+
+import math
+import re
+from argparse import ArgumentTypeError
+from collections.abc import Callable
+
+import numpy as np
+
+
+def number(
+    low: float = -math.inf, high: float = math.inf, *, at_low: bool = False
+) -> Callable[[str], float]:
+    """A parser of numbers strictly between `low` and `high`; with `at_low`, `low` too."""
+    limits = [f"{'at least' if at_low else 'above'} {low:g}"] * math.isfinite(low)
+    limits += [f"below {high:g}"] * math.isfinite(high)
+
+    def parse(text: str) -> float:
+        try:
+            value = float(text)
+        except ValueError:
+            value = math.nan
+        if not (low < value < high or (at_low and value == low)):
+            wanted = " ".join(["a finite number", " and ".join(limits)]).strip()
+            raise ArgumentTypeError(f"must be {wanted}, but it is {text!r}")
+        return value
+
+    return parse
+
+
+def whole_number(least: int, most: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not re.fullmatch(r"[0-9]{1,18}", text) or not least <= int(text) <= most:
+            raise ArgumentTypeError(
+                f"must be a whole number from {least} to {most}, but it is {text!r}"
+            )
+        return int(text)
+
+    return parse
+
+
+def pins(text: str, vertices: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """The vertices that a `--pin` value names. `used` lists those that are in a face."""
+    if text == "none":
+        return np.zeros(0, int)
+    if top := re.fullmatch(r"top(?::([0-9]*\.?[0-9]+)%)?", text):
+        percent = float(top[1] or 2.5)
+        if not 0 < percent <= 100:
+            raise ValueError(f"--pin {text} must name above 0% and at most 100% of the vertices.")
+        highest = used[np.argsort(-vertices[used, 1], kind="stable")]
+        return np.sort(highest[: math.ceil(len(used) * percent / 100)])
+
+    chosen = []
+    for part in text.split(","):
+        span = re.fullmatch(r"\s*([0-9]{1,18})(?:-([0-9]{1,18}))?\s*", part)
+        if not span or int(span[1]) > int(span[2] or span[1]):
+            raise ValueError(
+                f"--pin must be none, top, a share such as top:5%, or vertices such as 0,15,20-30, "
+                f"but it holds {part!r}."
+            )
+        first, last = int(span[1]), int(span[2] or span[1])
+        if last >= len(vertices):
+            raise ValueError(
+                f"--pin holds vertex {last}, but the mesh has {len(vertices)} vertices "
+                f"(0 to {len(vertices) - 1}). Indices count from 0, while an OBJ file counts from 1."
+            )
+        chosen.append(np.arange(first, last + 1))
+    return np.unique(np.concatenate(chosen))

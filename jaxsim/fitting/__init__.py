@@ -1,0 +1,5 @@
+"""Whole fitting jobs."""
+
+from jaxsim.fitting._trajectory import FabricFit, fabric_from_trajectory
+
+__all__ = ["FabricFit", "fabric_from_trajectory"]

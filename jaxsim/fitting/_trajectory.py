@@ -1,0 +1,271 @@
+"""A fabric's stretch and bending, from the tracked motion of every vertex."""
+
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array, lax
+
+from jaxsim import _checks, cloth, io, optimize
+from jaxsim.fitting._windows import Windows, cut_windows
+from jaxsim.io._recording import as_recording
+
+_NAMES = ("stretch", "bending")
+CHUNK = 24  # substeps in each compiled call; a frame takes as many calls as it needs
+_REACH = 100.0  # the factor, either way from the guess, within which the fit searches
+_STRIDE = 0.7  # the longest step, in the logarithms of the parameters
+_SETTLED = 2e-3  # the step below which the fit has converged
+_MAX_SUBSTEPS = 100_000
+
+
+@dataclass(frozen=True)
+class FabricFit:
+    """What `fabric_from_trajectory` found.
+
+    Attributes:
+        fabric: The one that matched best.
+        error: Its root-mean-square distance from the recording, in m.
+        losses: The mean squared distance, in m², of each fabric that was tried.
+        history: Those fabrics.
+        reason: Why the search stopped, as in `optimize.Result`.
+        substeps: The substeps per frame that `fabric` was simulated with.
+        residual: The solver's largest relative stiffness error for `fabric`.
+        recorded: The `(windows, frames, n, 3)` positions that were fitted.
+        before: The same, simulated with the guess.
+        after: The same, simulated with `fabric`.
+    """
+
+    fabric: cloth.Fabric
+    error: float
+    losses: np.ndarray
+    history: tuple[cloth.Fabric, ...]
+    reason: str
+    substeps: int
+    residual: float
+    recorded: np.ndarray
+    before: np.ndarray
+    after: np.ndarray
+
+
+class _Trial(NamedTuple):
+    positions: Array
+    residual: Array
+    substeps: Array
+    curvature: Array  # the Gauss-Newton estimate of the loss's Hessian
+
+
+def fabric_from_trajectory(
+    model: cloth.Model,
+    guess: cloth.Fabric,
+    world: cloth.World,
+    recording: io.Recording | cloth.Trajectory,
+    *,
+    window: int = 6,
+    windows: int = 3,
+    steps: int = 30,
+    tolerance: float = 0.02,
+    progress: bool = True,
+) -> FabricFit:
+    """Fit `stretch` and `bending` so that the simulation follows a recording.
+
+    Gradients of long clips explode, so short windows are each restarted from the recording. The
+    search is gradient descent on the logarithms, scaled by the Gauss-Newton curvature, and the
+    substeps follow the stiffness. It warns if the solver's residual is above `tolerance`, or if
+    the recording does not determine a parameter.
+
+    Args:
+        model: The cloth. Its pins follow the recording.
+        guess: Where to start, within 100 times of the answer. Its other fields stay as they are.
+        world: The surroundings in which the recording was made.
+        recording: Every vertex's position in each frame; 60 frames a second if it has no times.
+            Without velocities it should start from the rest shape, at rest.
+        window: Frames in each window.
+        windows: The most windows to use, spread over the recording.
+        steps: The most steps to take.
+        tolerance: The stiffness error that the number of substeps aims for.
+        progress: Whether to show a progress bar.
+    """
+    if not isinstance(guess, cloth.Fabric):
+        raise TypeError(f"guess must be a Fabric, but it is a {type(guess).__name__}.")
+    dtype = model.rest_positions.dtype
+    start = jnp.stack(
+        [
+            _checks.floats(f"guess.{n}", getattr(guess, n), (), dtype=dtype, sign="positive")
+            for n in _NAMES
+        ]
+    )
+    clips = cut_windows(
+        model,
+        world,
+        as_recording(recording),
+        length=_checks.count("window", window, least=2),
+        count=_checks.count("windows", windows),
+    )
+    needs = _substeps_needed(model, guess, float(clips.durations.max()), tolerance)
+
+    def fabric_at(logarithms: Any) -> cloth.Fabric:
+        stretch, bending = start * jnp.exp(logarithms)
+        return replace(guess, stretch=stretch, bending=bending)
+
+    def simulate(logarithms: Array) -> tuple[Array, tuple[Array, Array]]:
+        needed = jnp.max(needs * jnp.exp(lax.stop_gradient(logarithms) / 2))
+        chunks = jnp.ceil(needed / CHUNK).astype(int)
+        # The barrier stops the compiler from working through the mesh's tables as constants.
+        sheet, opaque = lax.optimization_barrier((model, clips))
+        replay = jax.vmap(lambda clip: _replay(sheet, fabric_at(logarithms), world, clip, chunks))
+        positions, residuals = replay(opaque)
+        return positions, (residuals.max(), chunks * CHUNK)
+
+    history: list[cloth.Fabric] = []
+    losses: list[float] = []
+    trials: dict[str, _Trial] = {}
+
+    def record(logarithms: Array, loss: float, trial: _Trial) -> None:
+        trials.setdefault("first", trial)
+        if loss < min(losses, default=math.inf):
+            trials["best"] = trial
+        fabric = fabric_at(logarithms)
+        history.append(replace(fabric, **{n: float(getattr(fabric, n)) for n in _NAMES}))
+        losses.append(loss)
+
+    result = optimize.minimize(
+        _mean_squared_distance(simulate, clips.targets),
+        jnp.zeros(len(_NAMES), dtype),
+        _gauss_newton(),
+        steps=steps,
+        has_aux=True,
+        progress=progress,
+        tolerance=_SETTLED,
+        callback=record,
+    )
+    if not losses:
+        if result.reason == "interrupted":
+            raise KeyboardInterrupt
+        raise FloatingPointError(
+            f"The guess already gives a {result.reason}, so nothing was fitted."
+        )
+
+    index, best = int(np.argmin(losses)), trials["best"]
+    fit = FabricFit(
+        fabric=history[index],
+        error=math.sqrt(losses[index]),
+        losses=np.asarray(losses),
+        history=tuple(history),
+        reason=result.reason,
+        substeps=int(best.substeps),
+        residual=float(best.residual),
+        recorded=clips.targets,
+        before=np.asarray(trials["first"].positions),
+        after=np.asarray(best.positions),
+    )
+    for doubt in _doubts(fit, np.asarray(best.curvature, np.float64), tolerance):
+        warnings.warn(doubt, stacklevel=2)
+    return fit
+
+
+def _substeps_needed(
+    model: cloth.Model, guess: cloth.Fabric, frame_dt: float, tolerance: float
+) -> Array:
+    """What the guess's stretch and its bending each need. Each grows as the parameter's root."""
+    alone = (replace(guess, bending=0.0), replace(guess, stretch=1e-12 * guess.stretch))
+    needs = [
+        cloth.suggest_substeps(model, f, frame_dt=frame_dt, tolerance=tolerance) for f in alone
+    ]
+    if max(needs) > _MAX_SUBSTEPS:
+        raise ValueError(
+            f"The guess needs {max(needs):,} substeps a frame, over the limit of "
+            f"{_MAX_SUBSTEPS:,}. Check that the mesh is in metres and the times in seconds."
+        )
+    return jnp.asarray(needs, model.rest_positions.dtype)
+
+
+def _replay(
+    model: cloth.Model, fabric: cloth.Fabric, world: cloth.World, clip: Windows, chunks: Array
+) -> tuple[Array, Array]:
+    """One window's positions and residuals. `chunks` is traced, so a change compiles nothing."""
+
+    def frame(state: cloth.State, recorded: tuple[Array, Array]) -> tuple[cloth.State, tuple]:
+        duration, goal = recorded
+        pins, travel = state.positions[model.pinned], (goal - state.positions)[model.pinned]
+
+        def chunk(index: Array, carry: tuple[cloth.State, Array]) -> tuple[cloth.State, Array]:
+            control = cloth.Control(pin_positions=pins + travel * ((index + 1) / chunks))
+            state, diagnostics = cloth.step(
+                model, fabric, world, carry[0],
+                substeps=CHUNK, frame_dt=duration / chunks, control=control,
+            )  # fmt: skip
+            return state, diagnostics.residual
+
+        state, residual = lax.fori_loop(0, chunks, chunk, (state, jnp.zeros_like(duration)))
+        return state, (state.positions, residual)
+
+    start = replace(
+        cloth.initial_state(model), positions=clip.positions, velocities=clip.velocities
+    )
+    return lax.scan(frame, start, (clip.durations, clip.targets))[1]
+
+
+def _mean_squared_distance(
+    simulate: Callable[[Array], tuple[Array, tuple[Array, Array]]], targets: np.ndarray
+) -> Callable[[Array], tuple[Array, _Trial]]:
+    """The loss, differentiated in forward mode.
+
+    For two parameters that costs no more than reverse mode, it passes through a loop of traced
+    length, and its Jacobian gives the curvature as well.
+    """
+
+    def with_value(logarithms: Array) -> tuple[Array, tuple]:
+        positions, report = simulate(logarithms)
+        return positions, (positions, *report)
+
+    def loss(logarithms: Array) -> tuple[Array, _Trial]:
+        point = lax.stop_gradient(logarithms)
+        jacobian, (positions, *report) = jax.jacfwd(with_value, has_aux=True)(point)
+        rows = jacobian.reshape(-1, len(point))
+        # The tangent line has the simulation's value and slope here, which is all that is asked.
+        misses = (positions - targets).ravel() + jnp.sum(rows * (logarithms - point)[None], axis=1)
+        points = targets.size // 3
+        curvature = 2 * jnp.matmul(rows.T, rows, precision="highest") / points
+        return jnp.sum(misses**2) / points, _Trial(positions, *report, curvature=curvature)
+
+    return loss
+
+
+def _gauss_newton() -> optax.GradientTransformation:
+    """Steps down the gradient, scaled by the curvature that the loss reports."""
+
+    def descend(gradient: Array, state: Any, point: Array, *, aux: _Trial, **_: Any) -> tuple:
+        # The ridge holds a parameter still if it moves the cloth by under a micrometre.
+        ridge = 1e-12 * jnp.eye(len(point), dtype=point.dtype)
+        step = -jnp.linalg.solve(aux.curvature + ridge, gradient)
+        step /= jnp.maximum(1, jnp.max(abs(step)) / _STRIDE)
+        return jnp.clip(point + step, -math.log(_REACH), math.log(_REACH)) - point, state
+
+    return optax.GradientTransformationExtraArgs(optax.init_empty_state, descend)
+
+
+def _doubts(fit: FabricFit, curvature: np.ndarray, tolerance: float) -> list[str]:
+    doubts = []
+    if fit.residual > tolerance:
+        doubts.append(
+            f"The solver's stiffness error reached {fit.residual:.1%}, above the tolerance of "
+            f"{tolerance:.1%}, so the fitted fabric may be that much too stiff. "
+            "A smaller tolerance gives it more substeps."
+        )
+    if fit.reason == "completed":
+        doubts.append("The fit used all its steps without settling. Try a shorter window.")
+    # How far a change by a factor of e moves the cloth, once the other parameter has made up for it.
+    effects = np.sqrt(0.5 / np.diag(np.linalg.inv(curvature + 1e-18 * np.eye(len(_NAMES)))))
+    for name, effect in zip(_NAMES, effects, strict=True):
+        change = getattr(fit.fabric, name) / getattr(fit.history[0], name)
+        if not effect > max(0.05 * fit.error, 1e-6):
+            doubts.append(f"The recording does not determine {name}: it barely affects the motion.")
+        elif abs(math.log(change)) > 0.99 * math.log(_REACH):
+            doubts.append(f"{name} ended {_REACH:g} times from its guess, where the search stops.")
+    return doubts

@@ -1,0 +1,75 @@
+"""Still pictures of a fit, as PNG files."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from jaxsim import _atomic
+from jaxsim._checks import Numbers
+from jaxsim.geometry import Mesh
+from jaxsim.viz._drawing import draw, poses, view_of
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def save_losses(
+    path: str | os.PathLike[str],
+    losses: Numbers,
+    *,
+    label: str = "loss",
+    parameters: Mapping[str, Sequence[float]] | None = None,
+) -> None:
+    """Plot the loss at each step as a PNG, and beside it any `parameters`, by their labels."""
+    curves = [(label, losses), *(parameters or {}).items()]
+    figure = _figure(3.8 * len(curves), 3.2)
+    for index, (name, curve) in enumerate(curves):
+        values = np.asarray(curve, float)
+        if values.ndim != 1 or not values.size:
+            raise ValueError(f"{name} must be a list of numbers, but its shape is {values.shape}.")
+        axes = figure.add_subplot(1, len(curves), index + 1)
+        axes.plot(values, marker="o", markersize=3)
+        axes.set(xlabel="step", yscale="log" if (values > 0).all() else "linear")
+        axes.locator_params(axis="x", integer=True)
+        axes.set_title(name, parse_math=False)
+        axes.grid(alpha=0.3)
+    _save(path, figure)
+
+
+def save_comparison(
+    path: str | os.PathLike[str], mesh: Mesh, target: Numbers, before: Numbers, after: Numbers
+) -> None:
+    """Draw three poses of `mesh` as a PNG: the target, and two coloured by distance from it."""
+    from matplotlib import cm, colors
+
+    named = {"target": target, "before": before, "after": after}
+    shapes = np.stack([poses(name, pose, mesh, frames=False) for name, pose in named.items()])
+    millimetres = 1e3 * np.linalg.norm(shapes - shapes[0], axis=2)
+    top = float(np.quantile(millimetres, 0.99, axis=1).max()) or 1.0
+    scale = cm.ScalarMappable(colors.Normalize(0, top), "YlOrRd")
+    view, faces = view_of(shapes), np.asarray(mesh.faces)
+
+    figure = _figure(11.5, 3.9)
+    for index, (title, shape, distance) in enumerate(zip(named, shapes, millimetres, strict=True)):
+        colours = None
+        if index:
+            colours = scale.to_rgba(distance[faces].mean(axis=1))[:, :3]
+            title += f": {np.sqrt(np.mean(distance**2)):.3g} mm RMS"
+        axes = figure.add_subplot(1, 3, index + 1, title=title)
+        axes.imshow(draw(shape, faces, view, 500, colours=colours))
+        axes.set_axis_off()
+    figure.colorbar(scale, ax=figure.axes, label="distance from the target, mm", shrink=0.8)
+    _save(path, figure)
+
+
+def _figure(width: float, height: float) -> "Figure":
+    from matplotlib.figure import Figure
+
+    return Figure(figsize=(width, height), dpi=110, layout="constrained")
+
+
+def _save(path: str | os.PathLike[str], figure: "Figure") -> None:
+    with _atomic.replacing(path) as file:
+        figure.savefig(file, format="png")
