@@ -11,7 +11,7 @@ from jaxsim.fitting._trajectory import CHUNK
 SUMMARY = "Swing a sheet of cloth, then recover its fabric from the motion. Needs no files."
 
 _SIDE, _FRAMES, _FRAME_DT, _TOLERANCE = 16, 90, 1 / 60, 0.02
-_TRUTH = cloth.Fabric(density=0.2, stretch=100.0, bending=1e-4)
+_TRUTH = cloth.Fabric(density=0.2, stretch=100.0, bending=1e-4, damping=2e-3)
 _GUESS = replace(_TRUTH, stretch=300.0, bending=1e-4 / 3)
 _WORLD = cloth.World(drag=1.0)
 

@@ -73,8 +73,9 @@ def load_mesh(options: argparse.Namespace, chosen: Settings) -> geometry.Mesh:
     size = extent * chosen["scale"]
     if size and not options.size and not _SMALLEST <= size <= _LARGEST:
         units = "If it is in centimetres use --scale 0.01, and if in millimetres --scale 0.001"
+        hint = units if size > _LARGEST else "Check its units and --scale"
         warnings.warn(
-            f"{options.mesh} is {size:.4g} m across. {units if size > _LARGEST else 'Check --scale'}"
+            f"{options.mesh} is {size:.4g} m across. {hint}"
             "; or give its size in metres, such as --size 0.7.",
             stacklevel=1,
         )

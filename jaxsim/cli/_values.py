@@ -62,7 +62,8 @@ def pins(text: str, vertices: np.ndarray, used: np.ndarray) -> np.ndarray:
         if last >= len(vertices):
             raise ValueError(
                 f"--pin holds vertex {last}, but the mesh has {len(vertices)} vertices "
-                f"(0 to {len(vertices) - 1}). Indices count from 0, while an OBJ file counts from 1."
+                f"(0 to {len(vertices) - 1}). Indices count from 0, while an OBJ file counts "
+                "from 1."
             )
         chosen.append(np.arange(first, last + 1))
     return np.unique(np.concatenate(chosen))

@@ -62,7 +62,7 @@ def colour(constraints: np.ndarray, vertex_count: int) -> Colouring:
     labels = _fewest_colours(constraints, load)
     colours, width = int(labels.max(initial=-1)) + 1, size // arity
 
-    order = np.empty((colours, arity, width), np.uint16 if size < 2**16 else np.uint32)
+    order: np.ndarray = np.empty((colours, arity, width), np.uint16 if size < 2**16 else np.uint32)
     active = np.zeros((colours, width), bool)
     for label in range(colours):
         members = constraints[labels == label]

@@ -39,6 +39,6 @@ def _push(plane: PlaneCollider, dt: Array, anchor: Array, start: Array, end: Arr
     slip: Vec = motion - normal * rise
     speed_squared, grip = (slip * (1 / dt)).dot(slip * (1 / dt)), plane.friction * depth / dt
     sliding = speed_squared > jnp.maximum(grip**2, _STILL**2)
-    share = jnp.where(sliding, grip / jnp.sqrt(jnp.where(sliding, speed_squared, 1)), grip > 0)
-    (share,) = stage(share)
+    speed = jnp.sqrt(jnp.where(sliding, speed_squared, 1))
+    share = materialize(jnp.where(sliding, grip / speed, jnp.where(grip > 0, 1, 0)))
     return jnp.stack(normal * depth - slip * share)

@@ -58,13 +58,13 @@ class HingeConstraints(Constraints):
 def hinges(
     colouring: Colouring, rest: Array, weights: Array, stiffness: Array, *, per_width: bool
 ) -> HingeConstraints:
-    """Hinges of one `stiffness` times dt² / density: a rigidity per width, or else a value for each hinge."""
+    """Hinges of one `stiffness` times dt² / density: a rigidity per width, or one per hinge."""
     edges = rest_edges(colouring, rest)
     scale = lax.stop_gradient(1 / jnp.sqrt(edges[0].dot(edges[0])))  # only a choice of unit
     hinge = _measure(edges, scale)
     one, other = (jnp.sqrt(normal.dot(normal)) for normal in hinge.normals)
     if per_width:
-        stiffness = stiffness * 2 / (one + other)  # |edge|² / (A₁ + A₂)
+        stiffness = stiffness * 2 * hinge.length**2 / (one + other)  # |edge|² / (A₁ + A₂)
     shape = (scale, hinge.sine / (one * other), hinge.cosine / (one * other))
     return HingeConstraints._from_terms(colouring, stiffness, weights, shape)
 

@@ -80,7 +80,7 @@ def checked_material(material: Material, dtype: Any) -> Material:
         raise TypeError(
             f"material must be a Fabric or Springs, but it is a {type(material).__name__}."
         )
-    values = {
+    values: dict[str, Any] = {
         name: _checks.floats(
             f"material.{name}", getattr(material, name), (), dtype=dtype, sign=_SIGNS.get(name)
         )

@@ -169,7 +169,7 @@ def _rollout(
     start = (state.positions, state.velocities)
     end, (positions, velocities, diagnostics) = lax.scan(frame, start, controls, length=frames)
     times = state.time + frame_dt * jnp.arange(1, frames + 1, dtype=frame_dt.dtype)
-    return Trajectory(positions, velocities, State(*end, times[-1]), diagnostics, times)
+    return Trajectory(positions, velocities, State(end[0], end[1], times[-1]), diagnostics, times)
 
 
 def _start(

@@ -37,16 +37,16 @@ def assemble(
     area = tables.triangles.sum_at_vertices(areas(tables.triangles, rest)) / 3
     weights = jnp.where(tables.free, 1 / jnp.where(tables.free, area, 1), 0)
     # Implicit drag resists a correction as extra mass would.
-    scale = dt**2 / (material.density * (1 + drag * dt))
+    scale = jnp.asarray(dt**2 / (material.density * (1 + drag * dt)))
 
     constraints: list[Constraints] = []
     if isinstance(material, Fabric):
-        stretch, poisson = material.stretch * scale, jnp.asarray(material.poisson)
+        stretch, poisson = scale * material.stretch, jnp.asarray(material.poisson)
         constraints.append(membrane(tables.triangles, rest, weights, stretch, poisson))
     else:
-        constraints.append(springs(tables.springs, rest, weights, material.stiffness * scale))
+        constraints.append(springs(tables.springs, rest, weights, scale * material.stiffness))
     # Hinges go last: their small moves barely disturb the stretch, while the reverse is not so.
     if bends and tables.hinges.active.size:
-        bending, per_width = material.bending * scale, isinstance(material, Fabric)
+        bending, per_width = scale * material.bending, isinstance(material, Fabric)
         constraints.append(hinges(tables.hinges, rest, weights, bending, per_width=per_width))
     return System(tuple(constraints), weights / material.density, tables.free, dt)

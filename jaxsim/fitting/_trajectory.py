@@ -13,7 +13,7 @@ import optax
 from jax import Array, lax
 
 from jaxsim import _checks, cloth, io, optimize
-from jaxsim.fitting._windows import Windows, cut_windows
+from jaxsim.fitting._windows import cut_windows
 from jaxsim.io._recording import as_recording
 
 _NAMES = ("stretch", "bending")
@@ -130,8 +130,8 @@ def fabric_from_trajectory(
         trials.setdefault("first", trial)
         if loss < min(losses, default=math.inf):
             trials["best"] = trial
-        fabric = fabric_at(logarithms)
-        history.append(replace(fabric, **{n: float(getattr(fabric, n)) for n in _NAMES}))
+        stretch, bending = (start * jnp.exp(logarithms)).tolist()
+        history.append(replace(guess, stretch=stretch, bending=bending))
         losses.append(loss)
 
     result = optimize.minimize(
@@ -186,7 +186,7 @@ def _substeps_needed(
 
 
 def _replay(
-    model: cloth.Model, fabric: cloth.Fabric, world: cloth.World, clip: Windows, chunks: Array
+    model: cloth.Model, fabric: cloth.Fabric, world: cloth.World, clip: Any, chunks: Array
 ) -> tuple[Array, Array]:
     """One window's positions and residuals. `chunks` is traced, so a change compiles nothing."""
 
@@ -226,13 +226,13 @@ def _mean_squared_distance(
 
     def loss(logarithms: Array) -> tuple[Array, _Trial]:
         point = lax.stop_gradient(logarithms)
-        jacobian, (positions, *report) = jax.jacfwd(with_value, has_aux=True)(point)
+        jacobian, (positions, residual, substeps) = jax.jacfwd(with_value, has_aux=True)(point)
         rows = jacobian.reshape(-1, len(point))
         # The tangent line has the simulation's value and slope here, which is all that is asked.
         misses = (positions - targets).ravel() + jnp.sum(rows * (logarithms - point)[None], axis=1)
         points = targets.size // 3
         curvature = 2 * jnp.matmul(rows.T, rows, precision="highest") / points
-        return jnp.sum(misses**2) / points, _Trial(positions, *report, curvature=curvature)
+        return jnp.sum(misses**2) / points, _Trial(positions, residual, substeps, curvature)
 
     return loss
 
@@ -260,7 +260,7 @@ def _doubts(fit: FabricFit, curvature: np.ndarray, tolerance: float) -> list[str
         )
     if fit.reason == "completed":
         doubts.append("The fit used all its steps without settling. Try a shorter window.")
-    # How far a change by a factor of e moves the cloth, once the other parameter has made up for it.
+    # How far a factor of e moves the cloth, once the other parameter has made up for it.
     effects = np.sqrt(0.5 / np.diag(np.linalg.inv(curvature + 1e-18 * np.eye(len(_NAMES)))))
     for name, effect in zip(_NAMES, effects, strict=True):
         change = getattr(fit.fabric, name) / getattr(fit.history[0], name)

@@ -72,18 +72,13 @@ def _unconstrained(name: str, leaf: Any, positive: bool) -> jax.Array:
 
 
 def _flags(name: str, prefix: Any, params: Any) -> list[bool]:
-    marks, structure = jax.tree.flatten(prefix)
+    if any(np.ndim(mark) for mark in jax.tree.leaves(prefix)):
+        raise ValueError(f"{name} must hold one bool for a whole leaf, but it holds an array.")
     try:
-        subtrees = structure.flatten_up_to(params)
+        marks = jax.tree.leaves(jax.tree.broadcast(prefix, params))
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"{name} must be one bool, or a tree of bools that is a prefix of params. {error}"
         ) from error
-    if any(np.ndim(mark) for mark in marks):
-        raise ValueError(f"{name} must hold one bool for a whole leaf, but it holds an array.")
     # A float is a dataclass field that was left at its default, so it was not marked.
-    return [
-        bool(mark) and not _checks.is_float(mark)
-        for mark, subtree in zip(marks, subtrees, strict=True)
-        for _ in jax.tree.leaves(subtree)
-    ]
+    return [bool(mark) and not _checks.is_float(mark) for mark in marks]

@@ -1,7 +1,7 @@
 """Still pictures of a fit, as PNG files."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,7 +20,7 @@ def save_losses(
     losses: Numbers,
     *,
     label: str = "loss",
-    parameters: Mapping[str, Sequence[float]] | None = None,
+    parameters: Mapping[str, Numbers] | None = None,
 ) -> None:
     """Plot the loss at each step as a PNG, and beside it any `parameters`, by their labels."""
     curves = [(label, losses), *(parameters or {}).items()]
