@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="frames a second (default: from the recording's times, or else 60)",
     )
     for name, least, default, description in (
-        ("window", 2, 6, "frames in each window"),
+        ("window", 2, 5, "frames in each window"),
         ("windows", 1, 3, "the most windows to fit"),
         ("steps", 1, 30, "the most steps of descent"),
     ):

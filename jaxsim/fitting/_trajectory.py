@@ -2,25 +2,23 @@
 
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jax import Array, lax
 
 from jaxsim import _checks, cloth, io, optimize
-from jaxsim.fitting._windows import cut_windows
+from jaxsim.fitting._descent import REACH, Trial, gauss_newton, tracking_loss
+from jaxsim.fitting._windows import cut_windows, first_edges
 from jaxsim.io._recording import as_recording
 
 _NAMES = ("stretch", "bending")
 CHUNK = 24  # substeps in each compiled call; a frame takes as many calls as it needs
-_REACH = 100.0  # the factor, either way from the guess, within which the fit searches
-_STRIDE = 0.7  # the longest step, in the logarithms of the parameters
-_SETTLED = 2e-3  # the step below which the fit has converged
+_SETTLED = 5e-3  # the step below which the fit has converged
 _MAX_SUBSTEPS = 100_000
 
 
@@ -29,7 +27,7 @@ class FabricFit:
     """What `fabric_from_trajectory` found.
 
     Attributes:
-        fabric: The one that matched best.
+        fabric: The last of `history`.
         error: Its root-mean-square distance from the recording, in m.
         losses: The mean squared distance, in m², of each fabric that was tried.
         history: Those fabrics.
@@ -53,20 +51,13 @@ class FabricFit:
     after: np.ndarray
 
 
-class _Trial(NamedTuple):
-    positions: Array
-    residual: Array
-    substeps: Array
-    curvature: Array  # the Gauss-Newton estimate of the loss's Hessian
-
-
 def fabric_from_trajectory(
     model: cloth.Model,
     guess: cloth.Fabric,
     world: cloth.World,
     recording: io.Recording | cloth.Trajectory,
     *,
-    window: int = 6,
+    window: int = 5,
     windows: int = 3,
     steps: int = 30,
     tolerance: float = 0.02,
@@ -124,47 +115,46 @@ def fabric_from_trajectory(
 
     history: list[cloth.Fabric] = []
     losses: list[float] = []
-    trials: dict[str, _Trial] = {}
+    ends: dict[str, tuple[float, Trial]] = {}
 
-    def record(logarithms: Array, loss: float, trial: _Trial) -> None:
-        trials.setdefault("first", trial)
-        if loss < min(losses, default=math.inf):
-            trials["best"] = trial
+    def record(logarithms: Array, loss: float, trial: Trial) -> None:
         stretch, bending = (start * jnp.exp(logarithms)).tolist()
         history.append(replace(guess, stretch=stretch, bending=bending))
-        losses.append(loss)
+        losses.append(float(trial.mean_square))
+        ends["last"] = (loss, trial)
+        ends.setdefault("first", ends["last"])
 
-    result = optimize.minimize(
-        _mean_squared_distance(simulate, clips.targets),
+    resolution = 0.05 * float(np.median(first_edges(model, model.rest_positions)))
+    reason = optimize.minimize(
+        tracking_loss(simulate, clips.targets, resolution),
         jnp.zeros(len(_NAMES), dtype),
-        _gauss_newton(),
+        gauss_newton(),
         steps=steps,
         has_aux=True,
         progress=progress,
         tolerance=_SETTLED,
         callback=record,
-    )
-    if not losses:
-        if result.reason == "interrupted":
+    ).reason
+    if not ends:
+        if reason == "interrupted":
             raise KeyboardInterrupt
-        raise FloatingPointError(
-            f"The guess already gives a {result.reason}, so nothing was fitted."
-        )
+        raise FloatingPointError(f"The guess gives a {reason}. Try a shorter window.")
 
-    index, best = int(np.argmin(losses)), trials["best"]
+    loss, trial = ends["last"]
+    residual, substeps = trial.report
     fit = FabricFit(
-        fabric=history[index],
-        error=math.sqrt(losses[index]),
+        fabric=history[-1],
+        error=math.sqrt(losses[-1]),
         losses=np.asarray(losses),
         history=tuple(history),
-        reason=result.reason,
-        substeps=int(best.substeps),
-        residual=float(best.residual),
+        reason=reason,
+        substeps=int(substeps),
+        residual=float(residual),
         recorded=clips.targets,
-        before=np.asarray(trials["first"].positions),
-        after=np.asarray(best.positions),
+        before=np.asarray(ends["first"][1].positions),
+        after=np.asarray(trial.positions),
     )
-    for doubt in _doubts(fit, np.asarray(best.curvature, np.float64), tolerance):
+    for doubt in _doubts(fit, trial, loss, tolerance):
         warnings.warn(doubt, stacklevel=2)
     return fit
 
@@ -211,61 +201,27 @@ def _replay(
     return lax.scan(frame, start, (clip.durations, clip.targets))[1]
 
 
-def _mean_squared_distance(
-    simulate: Callable[[Array], tuple[Array, tuple[Array, Array]]], targets: np.ndarray
-) -> Callable[[Array], tuple[Array, _Trial]]:
-    """The loss, differentiated in forward mode.
-
-    For two parameters that costs no more than reverse mode, it passes through a loop of traced
-    length, and its Jacobian gives the curvature as well.
-    """
-
-    def with_value(logarithms: Array) -> tuple[Array, tuple]:
-        positions, report = simulate(logarithms)
-        return positions, (positions, *report)
-
-    def loss(logarithms: Array) -> tuple[Array, _Trial]:
-        point = lax.stop_gradient(logarithms)
-        jacobian, (positions, residual, substeps) = jax.jacfwd(with_value, has_aux=True)(point)
-        rows = jacobian.reshape(-1, len(point))
-        # The tangent line has the simulation's value and slope here, which is all that is asked.
-        misses = (positions - targets).ravel() + jnp.sum(rows * (logarithms - point)[None], axis=1)
-        points = targets.size // 3
-        curvature = 2 * jnp.matmul(rows.T, rows, precision="highest") / points
-        return jnp.sum(misses**2) / points, _Trial(positions, residual, substeps, curvature)
-
-    return loss
-
-
-def _gauss_newton() -> optax.GradientTransformation:
-    """Steps down the gradient, scaled by the curvature that the loss reports."""
-
-    def descend(gradient: Array, state: Any, point: Array, *, aux: _Trial, **_: Any) -> tuple:
-        # The ridge holds a parameter still if it moves the cloth by under a micrometre.
-        ridge = 1e-12 * jnp.eye(len(point), dtype=point.dtype)
-        step = -jnp.linalg.solve(aux.curvature + ridge, gradient)
-        step /= jnp.maximum(1, jnp.max(abs(step)) / _STRIDE)
-        return jnp.clip(point + step, -math.log(_REACH), math.log(_REACH)) - point, state
-
-    return optax.GradientTransformationExtraArgs(optax.init_empty_state, descend)
-
-
-def _doubts(fit: FabricFit, curvature: np.ndarray, tolerance: float) -> list[str]:
-    doubts = []
+def _doubts(fit: FabricFit, trial: Trial, loss: float, tolerance: float) -> Iterator[str]:
     if fit.residual > tolerance:
-        doubts.append(
-            f"The solver's stiffness error reached {fit.residual:.1%}, above the tolerance of "
-            f"{tolerance:.1%}, so the fitted fabric may be that much too stiff. "
-            "A smaller tolerance gives it more substeps."
+        yield (
+            f"The solver's residual, {fit.residual:.1%}, is above the tolerance of "
+            f"{tolerance:.1%}, so the fitted fabric may be that much too stiff."
         )
     if fit.reason == "completed":
-        doubts.append("The fit used all its steps without settling. Try a shorter window.")
+        yield "The fit used all its steps without settling."
+
     # How far a factor of e moves the cloth, once the other parameter has made up for it.
-    effects = np.sqrt(0.5 / np.diag(np.linalg.inv(curvature + 1e-18 * np.eye(len(_NAMES)))))
+    curvature = np.asarray(trial.curvature, np.float64)
+    ridge = np.diag(1e-6 * np.diag(curvature) + 1e-18)
+    effects, miss = np.sqrt(0.5 / np.diag(np.linalg.inv(curvature + ridge))), math.sqrt(loss)
     for name, effect in zip(_NAMES, effects, strict=True):
         change = getattr(fit.fabric, name) / getattr(fit.history[0], name)
-        if not effect > max(0.05 * fit.error, 1e-6):
-            doubts.append(f"The recording does not determine {name}: it barely affects the motion.")
-        elif abs(math.log(change)) > 0.99 * math.log(_REACH):
-            doubts.append(f"{name} ended {_REACH:g} times from its guess, where the search stops.")
-    return doubts
+        if not effect > max(0.02 * miss, 1e-6):
+            yield f"The recording does not determine {name}: it barely affects the motion."
+        elif abs(math.log(change)) > 0.99 * math.log(REACH):
+            yield f"{name} ended {REACH:g} times from its guess, where the search stops."
+    if miss > max(*effects, 1e-5):
+        yield (
+            f"The fit is still {1e3 * fit.error:.3g} mm from the recording, more than the fabric "
+            "accounts for. Unless that is noise, check the pins, drag, damping and frame rate."
+        )

@@ -4,6 +4,7 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
+from jax.typing import ArrayLike
 
 from jaxsim import cloth
 from jaxsim.io import Recording
@@ -67,17 +68,20 @@ def cut_windows(
     return Windows(*(a.astype(rest.dtype) for a in (*arrays, positions[frames + 1])))
 
 
+def first_edges(model: cloth.Model, positions: ArrayLike) -> np.ndarray:
+    """The length of each face's first edge."""
+    corners = np.asarray(positions)[np.asarray(model.faces)]
+    return np.linalg.norm(corners[:, 0] - corners[:, 1], axis=1)
+
+
 def _check_fit(model: cloth.Model, positions: np.ndarray) -> None:
-    rest, faces = np.asarray(model.rest_positions), np.asarray(model.faces)
+    rest = model.rest_positions
     if positions.shape[1] != len(rest):
         raise ValueError(
             f"The recording has {positions.shape[1]} vertices, but the mesh has {len(rest)}. "
             "It must track every vertex, in the mesh's order."
         )
-    recorded, resting = (
-        np.linalg.norm(x[faces[:, 0]] - x[faces[:, 1]], axis=1) for x in (positions[0], rest)
-    )
-    ratio = np.median(recorded / resting)
+    ratio = np.median(first_edges(model, positions[0]) / first_edges(model, model.rest_positions))
     if not 2 / 3 < ratio < 3 / 2:
         raise ValueError(
             f"The recording's edges are {ratio:.4g} times as long as the mesh's. "

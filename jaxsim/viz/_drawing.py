@@ -63,6 +63,21 @@ def draw(
     return image.reduce(_OVERSAMPLING)
 
 
+def to_palette(image: "Image") -> "Image":
+    """A two-sided picture in one fixed palette, so that colours hold steady from frame to frame."""
+    from PIL import Image
+
+    # Each side from black, through its own colour, to the white background.
+    ramps = [
+        np.interp(np.linspace(0.4, 2, 128), [0, 1, 2], [0, channel, 1])
+        for channel in (*_FRONT, *_BACK)
+    ]
+    palette = Image.new("P", (1, 1))
+    entries = (255 * np.reshape(ramps, (2, 3, -1)).swapaxes(1, 2)).round().astype(np.uint8)
+    palette.putpalette(entries.tobytes())
+    return image.quantize(palette=palette, dither=Image.Dither.NONE)
+
+
 def poses(name: str, value: Numbers, mesh: Mesh, *, frames: bool) -> np.ndarray:
     """`value` as finite positions of the mesh's vertices, with a frame axis if `frames`."""
     array = np.asarray(value, np.float64)

@@ -8,7 +8,7 @@ import numpy as np
 from jaxsim import _atomic, _checks
 from jaxsim._checks import Numbers
 from jaxsim.geometry import Mesh
-from jaxsim.viz._drawing import draw, poses, view_of
+from jaxsim.viz._drawing import draw, poses, to_palette, view_of
 
 # Browsers slow down any GIF whose frames are much shorter than this, in s.
 _SHORTEST_FRAME = 0.03
@@ -31,7 +31,7 @@ def save_gif(
     size = _checks.count("size", size)
     stride = math.ceil(_SHORTEST_FRAME / frame_dt)
     view, faces = view_of(frames), np.asarray(mesh.faces)
-    first, *others = (draw(frame, faces, view, size).quantize(128) for frame in frames[::stride])
+    first, *others = (to_palette(draw(frame, faces, view, size)) for frame in frames[::stride])
     # A GIF counts in hundredths of a second. Rounding the running time lets no error build up.
     ends = np.round(np.arange(len(others) + 2) * stride * frame_dt * 100)
     durations = (10 * np.diff(ends)).astype(int).tolist()
