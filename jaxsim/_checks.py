@@ -62,9 +62,7 @@ def floats(
         dtype = array.dtype if jnp.issubdtype(array.dtype, jnp.floating) else float
     dtype = jax.dtypes.canonicalize_dtype(dtype)
     if not traced:
-        with np.errstate(over="ignore"):
-            array = array.astype(dtype)
-        _check_values(name, np.asarray(array), sign)
+        _check_values(name, np.asarray(array), dtype, sign)
     return jnp.asarray(array, dtype)
 
 
@@ -77,15 +75,23 @@ def direction(name: str, value: Any, *, dtype: Any = None) -> jax.Array:
     return vector / jnp.linalg.norm(vector)
 
 
-def _check_values(name: str, array: np.ndarray, sign: Sign | None) -> None:
-    rules = [("finite", np.isfinite(array))]
+def _check_values(name: str, array: np.ndarray, dtype: Any, sign: Sign | None) -> None:
+    with np.errstate(over="ignore"):
+        rounded = array.astype(dtype, copy=False)
+    rules = [("finite", np.isfinite(rounded))]
     if sign is not None:
-        rules.append((sign, array > 0 if sign == "positive" else array >= 0))
+        rules.append((sign, rounded > 0 if sign == "positive" else rounded >= 0))
     for rule, holds in rules:
         if not holds.all():
             index = tuple(np.argwhere(~holds)[0].tolist())
             where = f"{name}{list(index)}" if index else "it"
-            raise ValueError(f"{name} must be {rule}, but {where} is {array[index]}.")
+            lost = (
+                np.isfinite(array[index])
+                and array[index] != 0
+                and not 0 < abs(rounded[index]) < np.inf
+            )
+            why = f", too {'large' if rounded[index] else 'small'} for {rounded.dtype}" * bool(lost)
+            raise ValueError(f"{name} must be {rule}, but {where} is {array[index]}{why}.")
 
 
 def indices(name: str, value: Any, size: int, *, of: tuple[str, str]) -> np.ndarray:

@@ -30,6 +30,7 @@ _PARSERS = {"scale": _POSITIVE} | {name: entry[0] for name, entry in (_FABRIC | 
 _DEFAULTS = {"scale": 1.0, "drag": 1.0, "ground": None, "friction": 0.5}
 _DEFAULTS |= asdict(cloth.FABRICS["cotton"])
 _LARGEST, _SMALLEST = 5.0, 0.01  # m; a cloth outside these is likely in other units
+_FARTHEST = 1e7  # m
 
 
 def add_arguments(parser: argparse.ArgumentParser, *, pin_default: str) -> None:
@@ -71,6 +72,11 @@ def load_mesh(options: argparse.Namespace, chosen: Settings) -> geometry.Mesh:
     if options.size and extent:
         chosen["scale"] = options.size / extent
     size = extent * chosen["scale"]
+    if not np.abs(vertices).max() * chosen["scale"] < _FARTHEST:
+        raise ValueError(
+            f"{options.mesh} would reach over {_FARTHEST:g} m from the origin. "
+            "Check --scale, or give --size."
+        )
     if size and not options.size and not _SMALLEST <= size <= _LARGEST:
         units = "If it is in centimetres use --scale 0.01, and if in millimetres --scale 0.001"
         hint = units if size > _LARGEST else "Check its units and --scale"

@@ -43,6 +43,10 @@ def suggest_substeps(
     dt = _checks.floats("frame_dt", frame_dt, (), dtype=dtype, sign="positive")
     loads = jax.device_get(_loads_in_one_substep(model, checked_material(material, dtype), dt))
     error = max(_typical(load[active]) for load, active in loads) / 2
+    if not math.isfinite(error):
+        raise ValueError(
+            "The material is too stiff for its density to count the substeps. Check its units."
+        )
     return max(1, math.ceil(math.sqrt(error / tolerance)))
 
 
@@ -58,6 +62,8 @@ def _loads_in_one_substep(model: Model, material: Material, dt: Array) -> list[t
 def _typical(loads: np.ndarray) -> float:
     # An even stress feels the mean. A band of small triangles, such as a hem, may carry the whole
     # weight, so the stiffest 1% count too; but a stray sliver must not set the pace.
+    if not np.isfinite(loads).all():
+        return math.inf
     high = float(np.quantile(loads, 0.99, method="lower"))
     return max(float(np.minimum(loads, high).mean(dtype=np.float64)), 0.4 * high)
 

@@ -155,8 +155,11 @@ def _compile_step(
             return value, aux
 
         (value, aux), gradient = jax.value_and_grad(objective, has_aux=True)(free)
-        extras = {"value": value, "grad": gradient, "value_fn": lambda x: objective(x)[0]}
-        updates, state = optimizer.update(gradient, state, free, aux=aux, **extras)
+        # A line search refuses any extra argument that value_fn does not take.
+        extras = {"value_fn": lambda x, aux=None: objective(x)[0], "aux": aux}
+        updates, state = optimizer.update(
+            gradient, state, free, value=value, grad=gradient, **extras
+        )
         free = optax.apply_updates(free, updates)
         sound = _all_finite(parameters.trained(free))
         moved = jnp.max(jnp.stack([jnp.max(abs(u), initial=0) for u in jax.tree.leaves(updates)]))

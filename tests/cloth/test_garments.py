@@ -32,7 +32,8 @@ def test_hung_garment_comes_to_rest_within_5_percent_of_its_edge_lengths(samples
     worst, speed = np.quantile(np.abs(strain), 0.99), np.quantile(speeds(drape)[-1], 0.99)
     residual = drape.diagnostics.residual
     print(
-        f"{substeps} substeps, strain {worst:.2%}, {speed:.4f} m/s, residual {residual[-1]:.3f} (peak {residual.max():.3f})"
+        f"{substeps} substeps, strain {worst:.2%}, {speed:.4f} m/s, "
+        f"residual {residual[-1]:.3f} (peak {residual.max():.3f})"
     )
     assert speed < 0.01
     assert worst < 0.05

@@ -1,0 +1,35 @@
+# Every target sets up what it needs in $(VENV), with any Python from 3.11 on.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# The tests mostly compile, which keeps one core busy for each worker.
+PYTEST := $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
+
+.PHONY: demo test validate lint bench
+
+demo: $(VENV)/.base
+	$(BIN)/jaxsim demo
+
+test: $(VENV)/.dev
+	XLA_PYTHON_CLIENT_PREALLOCATE=false $(PYTEST)
+
+validate: $(VENV)/.dev
+	XLA_PYTHON_CLIENT_PREALLOCATE=false $(PYTEST) -m validate -raP
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(VENV)/.bench
+	$(BIN)/python benchmarks/cloth_vs_newton.py
+
+$(VENV)/.base: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("jaxsim needs Python 3.11 or newer. Name one, as in: make demo PYTHON=python3.12")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: $(VENV)/.base
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	touch $@

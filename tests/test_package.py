@@ -1,0 +1,50 @@
+"""The package as it is imported, installed and documented."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+
+
+def python(*arguments, **options):
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
+
+
+def test_import_changes_no_setting_starts_no_backend_and_defers_heavy_libraries():
+    script = """
+import sys, jax, optax, chex
+before = dict(jax.config.values)
+from jaxsim import *
+import jaxsim.cli
+print(all(jax.config.values[name] == value for name, value in before.items()),
+      jax._src.xla_bridge.backends_are_initialized())
+print([name for name in ("matplotlib", "PIL", "trimesh") if name in sys.modules])
+"""
+    assert python("-c", script).split() == ["True", "False", "[]"]
+
+
+@pytest.mark.validate
+@pytest.mark.parametrize("page", ["README.md", "docs/cloth.md", "docs/fitting.md"])
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+    assert blocks
+    exec("\n".join(blocks), {})
+
+
+@pytest.mark.validate
+def test_wheel_runs_the_demo_in_any_folder(tmp_path):
+    python("-m", "build", "--wheel", "--outdir", tmp_path, ROOT)
+    (wheel,), site = tmp_path.glob("*.whl"), tmp_path / "site"
+    python("-m", "pip", "install", "--no-deps", "--target", site, wheel)
+    assert (site / "jaxsim" / "py.typed").exists()
+    options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
+    assert str(site) in python("-c", "import jaxsim; print(jaxsim.__file__)", **options)
+    assert "Converged" in python(site / "bin" / "jaxsim", "demo", **options)
+    assert (tmp_path / "jaxsim-demo" / "drape.gif").exists()
