@@ -55,9 +55,10 @@ def _batch_permute(args: Sequence[Array], axes: Sequence[int | None]) -> tuple[A
 def _fence(*xs: Array) -> tuple[Array, ...]:
     if jax.__version_info__ >= (0, 12):
         return lax.optimization_barrier(xs)
-    # Older compilers drop barriers before they fuse, but never fuse across a branch.
-    taken = lax.optimization_barrier(True)
-    return lax.cond(taken, lambda: xs, lambda: tuple(map(jnp.zeros_like, xs)))
+    # Older compilers drop barriers before they fuse, but never fuse across a loop. This one does
+    # not run, and unlike a branch it copies nothing.
+    never = lax.optimization_barrier(False)
+    return lax.while_loop(lambda _: never, lambda xs: tuple(map(jnp.negative, xs)), xs)
 
 
 def _materialize_derivatives(derivatives: Sequence[Any]) -> list[Any]:
