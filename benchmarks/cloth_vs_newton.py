@@ -9,7 +9,6 @@ import platform
 import statistics
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -58,8 +57,6 @@ def jaxsim_jobs(side: int, frames: int) -> tuple[dict[str, Job], float, int]:
         "forward": lambda: jax.block_until_ready(forward(*arguments)),
         "gradient": lambda: jax.block_until_ready(gradient(*arguments)),
     }
-    undamped = jax.jit(jax.grad(lambda m, *a: loss(replace(m, damping=0.0), *a), argnums=(0, 1)))
-    jobs["undamped"] = lambda: jax.block_until_ready(undamped(*arguments))
     return jobs, compile_seconds, memory.temp_size_in_bytes + memory.output_size_in_bytes
 
 
@@ -144,16 +141,11 @@ def compare(side: int, frames: int, rounds: int) -> None:
     ours, _, _ = jaxsim_jobs(side, frames)
     for name in ("forward", "gradient"):
         theirs = newton_job(side, frames, gradient=name == "gradient")
-        extra = [ours["undamped"]] if name == "gradient" else []
-        peer, *mine = median_seconds([theirs, ours[name], *extra], rounds)
-        apart = np.abs(theirs() - ours["forward"]()).max()
-        per_substep = 1e3 / (frames * SUBSTEPS)
-        for m in mine:
-            print(
-                f"| {side}² | {name} | {peer * per_substep:.2f} | {m * per_substep:.2f} "
-                f"| {peer / m:.2f}× | {apart * 1e3:.2f} |",
-                flush=True,
-            )
+        seconds = median_seconds([theirs, ours[name]], rounds)
+        peer, mine = (1e3 * value / (frames * SUBSTEPS) for value in seconds)
+        apart = 1e3 * np.abs(theirs() - ours["forward"]()).max()
+        row = f"| {side}² | {name} | {peer:.2f} | {mine:.2f} | {peer / mine:.2f}× | {apart:.2f} |"
+        print(row, flush=True)
 
 
 def report_costs() -> None:
@@ -181,7 +173,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sides", type=int, nargs="+", default=[64, 128])
     parser.add_argument("--frames", type=int, default=6)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=9)
     options = parser.parse_args()
     jax.config.update("jax_platforms", "cpu")
     wp.config.log_level = wp.LOG_WARNING
