@@ -28,7 +28,6 @@ _WORLD = {
 }
 _PARSERS = {"scale": _POSITIVE} | {name: entry[0] for name, entry in (_FABRIC | _WORLD).items()}
 _DEFAULTS = {"scale": 1.0, "drag": 1.0, "ground": None, "friction": 0.5}
-_DEFAULTS |= asdict(cloth.FABRICS["cotton"])
 _LARGEST, _SMALLEST = 5.0, 0.01  # m; a cloth outside these is likely in other units
 _FARTHEST = 1e7  # m
 
@@ -44,23 +43,23 @@ def add_arguments(parser: argparse.ArgumentParser, *, pin_default: str) -> None:
         f"such as 0,15,20-30 (default: {pin_default})",
     )
     fabric = parser.add_argument_group("fabric", "A preset, and values that override it.")
-    fabric.add_argument("--fabric", choices=list(cloth.FABRICS), help="(default: cotton)")
+    fabric.add_argument(
+        "--fabric", choices=list(cloth.FABRICS), default="cotton", help="(default: cotton)"
+    )
     for group, entries in ((fabric, _FABRIC), (parser.add_argument_group("world"), _WORLD)):
         for name, (parse, description) in entries.items():
             group.add_argument(f"--{name}", type=parse, help=description)
 
 
 def settings(options: argparse.Namespace, recorded: Mapping[str, Any]) -> Settings:
-    """Each value from its option, or else the preset, the recording or the default."""
-    chosen = dict(_DEFAULTS)
+    """Each value from its option, or else the recording, the preset or the default."""
+    chosen: Settings = _DEFAULTS | asdict(cloth.FABRICS[options.fabric])
     for name, value in recorded.items():
         if name in _PARSERS and value is not None:
             try:
                 chosen[name] = _PARSERS[name](str(value))
             except argparse.ArgumentTypeError as error:
                 raise ValueError(f"The recording's setting {name!r} {error}.") from None
-    if options.fabric:
-        chosen |= asdict(cloth.FABRICS[options.fabric])
     return chosen | {name: v for name in _PARSERS if (v := getattr(options, name)) is not None}
 
 
