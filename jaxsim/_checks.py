@@ -46,8 +46,9 @@ def floats(
     *,
     dtype: Any = None,
     sign: Sign | None = None,
+    any_values: bool = False,
 ) -> jax.Array:
-    """Return `value` as a finite floating-point array of exactly this shape."""
+    """Return `value` as a floating-point array of this shape: finite, unless `any_values`."""
     traced = is_traced(value)
     try:
         array = jnp.asarray(value) if traced else np.asarray(value)
@@ -61,7 +62,7 @@ def floats(
     if dtype is None:
         dtype = array.dtype if jnp.issubdtype(array.dtype, jnp.floating) else float
     dtype = jax.dtypes.canonicalize_dtype(dtype)
-    if not traced:
+    if not traced and not any_values:
         _check_values(name, np.asarray(array), dtype, sign)
     return jnp.asarray(array, dtype)
 

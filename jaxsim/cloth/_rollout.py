@@ -110,13 +110,15 @@ def rollout(
     dtype = _dtype(model, state)
     shape = (model.rest_positions.shape[-2], 3)
     rest = _checks.floats("model.rest_positions", model.rest_positions, shape, dtype=dtype)
+    # A state is a result of earlier frames, so one that is not finite is flagged and not refused.
+    vectors = partial(_checks.floats, shape=shape, dtype=dtype, any_values=True)
     return _rollout(
         replace(model, rest_positions=rest),
         checked_material(material, dtype),
         checked_world(world, dtype),
         State(
-            _checks.floats("state.positions", state.positions, shape, dtype=dtype),
-            _checks.floats("state.velocities", state.velocities, shape, dtype=dtype),
+            vectors("state.positions", state.positions),
+            vectors("state.velocities", state.velocities),
             _checks.floats("state.time", state.time, (), dtype=dtype),
         ),
         checked_control("controls", controls, model, (frames,), dtype),

@@ -167,6 +167,13 @@ def test_fault_that_only_shows_at_run_time_is_flagged_from_its_frame_on():
     assert finite(forces).tolist() == [True, False, False]
 
 
+def test_non_finite_state_is_flagged_outside_jit_too():
+    model = cloth.build(bumpy_sheet())
+    state = replace(cloth.initial_state(model), velocities=np.full((16, 3), np.inf))
+    _, diagnostics = cloth.step(model, cloth.Springs(1.0, 1.0), WORLD, state, substeps=1)
+    assert not diagnostics.finite
+
+
 def test_float32_stays_float32_under_x64_and_strict_promotion(float64):
     mesh = bumpy_sheet()
     model = cloth.build(mesh.with_vertices(np.float32(mesh.vertices)))
