@@ -43,25 +43,28 @@ def tracking_loss(
         point = lax.stop_gradient(logarithms)
         jacobian, (positions, report) = jax.jacfwd(with_value, has_aux=True)(point)
         misses = positions - targets
-        mean_square = jnp.mean(jnp.sum(misses**2, axis=-1))
-        roots = jnp.sqrt(_weights(jacobian, resolution + 0.3 * jnp.sqrt(mean_square)))[..., None]
+        squares = jnp.sum(misses**2, axis=-1)
+        roots = jnp.sqrt(_weights(jacobian, squares, resolution))[..., None]
         rows = (jacobian * roots[..., None]).reshape(-1, len(point))
         # The tangent line has the simulation's value and slope here, which is all that is asked.
         misses = (misses * roots).ravel() + jnp.sum(rows * (logarithms - point)[None], axis=1)
         curvature = 2 * jnp.matmul(rows.T, rows, precision="highest")
-        return jnp.sum(misses**2), Trial(positions, report, mean_square, curvature)
+        return jnp.sum(misses**2), Trial(positions, report, squares.mean(), curvature)
 
     return loss
 
 
-def _weights(jacobian: Array, scale: Array) -> Array:
-    """A weight for each point, summing to 1, that fades as its derivative passes `scale`.
+def _weights(jacobian: Array, squares: Array, resolution: float) -> Array:
+    """How far each point can be trusted, from its derivative and its squared miss. They sum to 1.
 
     Where cloth flutters or buckles, derivatives grow tenfold in a frame and hold only over a tiny
     change. Counted in full, those few points would swamp the curvature and stall the descent.
     """
+    scale = resolution + 0.3 * jnp.sqrt(squares.mean())
     sensitivity = jnp.sum((jacobian / scale) ** 2, axis=(-1, -2))
     weights = 1 / (1 + sensitivity) / (1 + sensitivity.mean(axis=-1, keepdims=True))
+    # Frames count by their inverse variance, down to a floor.
+    weights /= 1 + squares.mean(axis=-1, keepdims=True) / (0.02 * resolution) ** 2
     return weights / weights.sum()
 
 
@@ -69,8 +72,8 @@ def gauss_newton() -> optax.GradientTransformationExtraArgs:
     """Steps down the gradient, scaled by the curvature in the loss's `Trial`."""
 
     def descend(gradient: Array, count: Any, point: Any = None, **extras: Any) -> tuple[Array, Any]:
-        # The ridge holds a parameter still if it moves the cloth by under a micrometre.
-        ridge = 1e-12 * jnp.eye(len(point), dtype=point.dtype)
+        # The ridge holds a parameter still if it moves the cloth by under 0.1 µm.
+        ridge = 1e-14 * jnp.eye(len(point), dtype=point.dtype)
         step = -jnp.linalg.solve(extras["aux"].curvature + ridge, gradient)
         step = jnp.clip(step, -_STRIDE, _STRIDE) * jnp.minimum(1, _FULL_STEPS / (count + 1))
         return jnp.clip(point + step, -math.log(REACH), math.log(REACH)) - point, count + 1
