@@ -47,7 +47,7 @@ def run(options: argparse.Namespace) -> None:
             f"{options.frames} frames of {len(mesh.vertices):,} vertices are over a trajectory's "
             f"limit of {MAX_TRAJECTORY_BYTES / 2**30:g} GiB. Use fewer --frames."
         )
-    model = cloth.build(mesh, pinned=_scene.pins(options.pin or "top", mesh))
+    model = cloth.build(mesh, pinned=_values.pins(options.pin or "top", mesh))
     fabric, frame_dt = _scene.fabric(chosen), 1 / options.fps
     suggested = cloth.suggest_substeps(
         model, fabric, frame_dt=frame_dt, tolerance=options.tolerance

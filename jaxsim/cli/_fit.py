@@ -118,7 +118,7 @@ def _check_same_cloth(
 
 def _pins(options: argparse.Namespace, mesh: geometry.Mesh, recording: io.Recording) -> np.ndarray:
     if options.pin:
-        return _scene.pins(options.pin, mesh)
+        return _values.pins(options.pin, mesh)
     if recording.pinned is not None:
         return np.unique(recording.pinned)
     return np.flatnonzero(np.ptp(recording.positions, axis=0).max(axis=1) == 0)

@@ -87,10 +87,6 @@ def load_mesh(options: argparse.Namespace, chosen: Settings) -> geometry.Mesh:
     return geometry.triangle_mesh(vertices * chosen["scale"], mesh.faces)
 
 
-def pins(text: str, mesh: geometry.Mesh) -> np.ndarray:
-    return _values.pins(text, np.asarray(mesh.vertices), np.unique(mesh.faces))
-
-
 def fabric(chosen: Settings) -> cloth.Fabric:
     return cloth.Fabric(**{name: chosen[name] for name in _FABRIC})
 

@@ -7,6 +7,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from jaxsim import _checks, geometry
+
 
 def number(
     low: float = -math.inf, high: float = math.inf, *, at_low: bool = False
@@ -39,8 +41,9 @@ def whole_number(least: int, most: int) -> Callable[[str], int]:
     return parse
 
 
-def pins(text: str, vertices: np.ndarray, used: np.ndarray) -> np.ndarray:
-    """The vertices that a `--pin` value names. `used` lists those that are in a face."""
+def pins(text: str, mesh: geometry.Mesh) -> np.ndarray:
+    """The vertices that a `--pin` value names. A share counts only those that are in a face."""
+    vertices, used = np.asarray(mesh.vertices), np.unique(mesh.faces)
     if text == "none":
         return np.zeros(0, int)
     if top := re.fullmatch(r"top(?::([0-9]*\.?[0-9]+)%)?", text):
@@ -59,11 +62,6 @@ def pins(text: str, vertices: np.ndarray, used: np.ndarray) -> np.ndarray:
                 f"but it holds {part!r}."
             )
         first, last = int(span[1]), int(span[2] or span[1])
-        if last >= len(vertices):
-            raise ValueError(
-                f"--pin holds vertex {last}, but the mesh has {len(vertices)} vertices "
-                f"(0 to {len(vertices) - 1}). Indices count from 0, while an OBJ file counts "
-                "from 1."
-            )
+        _checks.indices("--pin", [last], len(vertices), of=("vertex", "vertices"))
         chosen.append(np.arange(first, last + 1))
     return np.unique(np.concatenate(chosen))
