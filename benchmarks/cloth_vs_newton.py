@@ -4,18 +4,13 @@ Run it with `make bench`. The two take turns, and the median of each is reported
 """
 
 import argparse
-import os
-import platform
-import statistics
 import time
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any
 
 import jax
 import newton
 import numpy as np
 import warp as wp
+from timing import Job, machine, median_seconds, working_bytes
 
 from jaxsim import cloth, geometry
 
@@ -25,8 +20,6 @@ SPRINGS = cloth.Springs(density=1.0, stiffness=10.0, bending=1e-7)
 WORLD = cloth.World(colliders=(cloth.PlaneCollider(friction=0.5),))
 HEIGHT = 0.005  # the sheet lands in its second frame
 RADIUS = 0.001  # of Newton's particles, whose ground is lowered to match
-
-Job = Callable[[], Any]
 
 
 def scene(side: int) -> tuple[geometry.Mesh, list[int]]:
@@ -52,12 +45,11 @@ def jaxsim_jobs(side: int, frames: int) -> tuple[dict[str, Job], float, int]:
     began = time.perf_counter()
     gradient = jax.jit(jax.grad(loss, argnums=(0, 1))).lower(*arguments).compile()
     compile_seconds = time.perf_counter() - began
-    memory = gradient.memory_analysis()
     jobs = {
         "forward": lambda: jax.block_until_ready(forward(*arguments)),
         "gradient": lambda: jax.block_until_ready(gradient(*arguments)),
     }
-    return jobs, compile_seconds, memory.temp_size_in_bytes + memory.output_size_in_bytes
+    return jobs, compile_seconds, working_bytes(gradient)
 
 
 @wp.kernel
@@ -127,16 +119,6 @@ def newton_job(side: int, frames: int, *, gradient: bool) -> Job:
     return run
 
 
-def median_seconds(jobs: list[Job], rounds: int) -> list[float]:
-    times: list[list[float]] = [[] for _ in jobs]
-    for _ in range(rounds + 1):
-        for job, record in zip(jobs, times, strict=True):
-            began = time.perf_counter()
-            job()
-            record.append(time.perf_counter() - began)
-    return [statistics.median(record[1:]) for record in times]
-
-
 def compare(side: int, frames: int, rounds: int) -> None:
     ours, _, _ = jaxsim_jobs(side, frames)
     for name in ("forward", "gradient"):
@@ -162,13 +144,6 @@ def report_costs() -> None:
     print(f"build of {len(mesh.vertices):,} vertices: {time.perf_counter() - began:.1f} s")
 
 
-def processor() -> str:
-    info = Path("/proc/cpuinfo")
-    lines = info.read_text().splitlines() if info.exists() else []
-    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
-    return names[0] if names else platform.processor()
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sides", type=int, nargs="+", default=[64, 128])
@@ -179,10 +154,7 @@ def main() -> None:
     wp.config.log_level = wp.LOG_WARNING
     wp.set_device("cpu")
 
-    print(
-        f"{processor()}, {os.cpu_count()} cores; Python {platform.python_version()}, "
-        f"JAX {jax.__version__}, Newton {newton.__version__}, Warp {wp.__version__}\n"
-    )
+    print(f"{machine()}, Newton {newton.__version__}, Warp {wp.__version__}\n")
     print("| Vertices | Work | Newton, ms | jaxsim, ms | Speed-up | Results apart, mm |")
     print("|---|---|---|---|---|---|")
     for side in options.sides:

@@ -13,7 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, UInt
 
-from jaxsim.cloth._primitives import materialize, permute
+from jaxsim._fusion import materialize
+from jaxsim.cloth._permute import permute
 
 #: The most colours times vertices for one kind of constraint. Each costs up to 16 bytes of tables.
 MAX_SLOTS = 50_000_000

@@ -17,8 +17,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxsim._fusion import materialize
 from jaxsim.cloth._colouring import Colouring
-from jaxsim.cloth._primitives import materialize, permute
+from jaxsim.cloth._permute import permute
 from jaxsim.cloth._vectors import Vec, pack, unpack
 
 #: The edges from a constraint's first corner to each of the others.

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxsim.cloth._primitives import materialize
+from jaxsim._fusion import materialize
 from jaxsim.cloth._system import System
 from jaxsim.cloth._vectors import Vec, stage, vec
 from jaxsim.cloth._world import PlaneCollider

@@ -11,9 +11,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxsim._fusion import materialize
 from jaxsim.cloth._colouring import Colouring
 from jaxsim.cloth._constraints import Constraints, Edges, Terms, Values, rest_edges
-from jaxsim.cloth._primitives import materialize
 from jaxsim.cloth._vectors import TINY, Vec, atan2, inverse_root, reciprocal, stage, stage_vectors
 
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxsim.cloth._primitives import materialize
+from jaxsim._fusion import materialize
 
 #: Added to a square without units, so that a collapsed element keeps finite derivatives.
 TINY = 1e-12

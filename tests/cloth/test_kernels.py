@@ -5,7 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxsim.cloth._primitives import materialize, permute
+from jaxsim._fusion import materialize
+from jaxsim.cloth._permute import permute
 from jaxsim.cloth._vectors import atan2, inverse_root, reciprocal
 
 RANDOM = np.random.default_rng(0)

@@ -1,19 +1,12 @@
-"""Two linear JAX primitives that keep the solver fast in every derivative mode.
-
-`permute` transposes to another gather where plain indexing would scatter. `materialize` stops
-XLA:CPU from recomputing a shared value in each of its consumers.
-"""
+"""A permutation that transposes to another gather, where plain indexing would scatter."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
-import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
-
-_Tree = TypeVar("_Tree")
 
 
 def permute(x: Array, order: Array, inverse: Array) -> Array:
@@ -23,12 +16,6 @@ def permute(x: Array, order: Array, inverse: Array) -> Array:
     """
     leading = tuple(range(x.ndim - order.ndim))
     return _permute_p.bind(x, jnp.expand_dims(order, leading), jnp.expand_dims(inverse, leading))
-
-
-def materialize(tree: _Tree) -> _Tree:
-    """The identity. On a CPU, each leaf and its derivatives are computed once, into memory."""
-    leaves, structure = jax.tree.flatten(tree)
-    return jax.tree.unflatten(structure, _materialize_p.bind(*leaves))
 
 
 def _gather(x: Array, order: Array, inverse: Array) -> Array:
@@ -52,20 +39,6 @@ def _batch_permute(args: Sequence[Array], axes: Sequence[int | None]) -> tuple[A
     return _permute_p.bind(jnp.broadcast_to(x, (size, *x.shape[1:])), order, inverse), 0
 
 
-def _fence(*xs: Array) -> tuple[Array, ...]:
-    if jax.__version_info__ >= (0, 12):
-        return lax.optimization_barrier(xs)
-    # Older compilers drop barriers before they fuse, but never fuse across a loop. This one does
-    # not run, and unlike a branch it copies nothing.
-    never = lax.optimization_barrier(False)
-    return lax.while_loop(lambda _: never, lambda xs: tuple(map(jnp.negative, xs)), xs)
-
-
-def _materialize_derivatives(derivatives: Sequence[Any]) -> list[Any]:
-    nonzero = iter(materialize([d for d in derivatives if not isinstance(d, ad.Zero)]))
-    return [d if isinstance(d, ad.Zero) else next(nonzero) for d in derivatives]
-
-
 _permute_p = Primitive("jaxsim_permute")
 _permute_p.def_impl(_gather)
 _permute_p.def_abstract_eval(lambda x, order, inverse: x)
@@ -73,13 +46,3 @@ mlir.register_lowering(_permute_p, mlir.lower_fun(_gather, multiple_results=Fals
 ad.defjvp(_permute_p, lambda tangent, x, *tables: _permute_p.bind(tangent, *tables), None, None)
 ad.primitive_transposes[_permute_p] = _transpose_permute
 batching.primitive_batchers[_permute_p] = _batch_permute
-
-_materialize_p = Primitive("jaxsim_materialize")
-_materialize_p.multiple_results = True
-_materialize_p.def_impl(lambda *xs: xs)
-_materialize_p.def_abstract_eval(lambda *xs: xs)
-mlir.register_lowering(_materialize_p, lambda context, *xs: xs)
-mlir.register_lowering(_materialize_p, mlir.lower_fun(_fence), platform="cpu")
-ad.primitive_jvps[_materialize_p] = lambda xs, ts: (materialize(xs), _materialize_derivatives(ts))
-ad.primitive_transposes[_materialize_p] = lambda cts, *xs: _materialize_derivatives(cts)
-batching.primitive_batchers[_materialize_p] = lambda xs, axes: (materialize(xs), axes)
