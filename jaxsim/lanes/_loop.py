@@ -1,0 +1,200 @@
+"""A per-lane loop that ends early and has every derivative."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.custom_derivatives import SymbolicZero
+
+from jaxsim import _checks
+from jaxsim.lanes import _arguments, _writes
+from jaxsim.lanes._activity import any_active, borrow, merge
+from jaxsim.lanes._callback import Callback, cast, common_type, one_lane, trace
+from jaxsim.lanes._indexing import scatter_add
+
+_MOST_STEPS = 2**31 - 1
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Loop:
+    """How a `while_loop` ended."""
+
+    state: Any
+    """Each lane's last state."""
+    steps: Array
+    """How often each lane ran the body."""
+    finished: Array
+    """False in a lane that `max_steps` cut short."""
+    total: Any = None
+    """The `into` buffer with every write added, or None."""
+
+
+class _Program(NamedTuple):
+    cond_fn: Callback
+    body_fn: Callback
+    operands: Any
+
+
+def while_loop(
+    cond_fn: Callable[..., Any],
+    body_fn: Callable[..., Any],
+    init: Any,
+    *operands: Any,
+    max_steps: int,
+    batched: bool = True,
+    into: Any = None,
+) -> Loop:
+    """In each lane, `while cond_fn(state, *operands): state = body_fn(state, *operands)`.
+
+    The loop ends with its last lane, also under `vmap`. Reverse mode keeps about 2 √`max_steps`
+    copies of the state, and computes the steps between them again.
+
+    Args:
+        cond_fn: Sees one lane, and returns one boolean.
+        body_fn: Sees one lane, and returns its next state.
+        init: The first state: a pytree with the lanes on axis 0. A single number starts all lanes.
+        operands: Pytrees that stay fixed, with the lanes on axis 0. A single number is shared.
+        max_steps: A plain integer. Check `Loop.finished` for lanes that it cut short.
+        batched: False means that there is no lane axis, as inside a callback or under `vmap`.
+        into: A buffer. `body_fn` then returns `(state, (index, value))`, and `Loop.total` is
+            `scatter_add(into, index, value)` over all lanes and steps.
+
+    Example:
+        >>> stride = jnp.array([1.0, 3.0])
+        >>> loop = while_loop(lambda x, d: x < 10, lambda x, d: x + d, 0.0, stride, max_steps=8)
+        >>> print(loop.state, loop.steps, loop.finished)
+        [ 8. 12.] [8 4] [False  True]
+    """
+    max_steps = _checks.count("max_steps", max_steps, least=0)
+    if max_steps > _MOST_STEPS:
+        raise ValueError(f"max_steps must be at most {_MOST_STEPS:,}, but it is {max_steps:,}.")
+    if not isinstance(batched, bool | np.bool_):
+        raise TypeError(f"batched must be a plain True or False, but it is {batched!r}.")
+    init, operands = _arguments.arrays("init", init), _arguments.arrays("operands", operands)
+    into = _arguments.rows("into", into)
+    lanes = _lane_count(init, operands) if batched else None
+    init, body = _trace_body(body_fn, init, operands, into, batched=batched)
+    test = trace("cond_fn", cond_fn, (init, *operands), batched=batched)
+    if (getattr(test.result, "shape", None), getattr(test.result, "dtype", None)) != ((), bool):
+        raise TypeError(
+            f"cond_fn must return one boolean for its lane, but it returns {test.result}."
+        )
+    return _loop(max_steps, lanes, _Program(test, body, operands), init, into)
+
+
+def _lane_count(init: Any, operands: Any) -> int:
+    leaves = _arguments.named_leaves("init", init) + _arguments.named_leaves("operands", operands)
+    lanes = _arguments.lane_count(leaves)
+    if lanes is None:
+        raise ValueError(
+            "init and operands hold only single numbers, so there is no lane axis. "
+            "Pass batched=False for a single loop, as inside a callback or under vmap."
+        )
+    return lanes
+
+
+def _trace_body(
+    body_fn: Any, init: Any, operands: Any, into: Any, *, batched: bool
+) -> tuple[Any, Callback]:
+    """The body, and `init` with each plain number widened to the dtype that the body gives it."""
+
+    def widen(x: Array, after: Any) -> Array:
+        weak = jax.typeof(x).weak_type and jnp.issubdtype(after.dtype, jnp.number)
+        dtype = jnp.result_type(x, after.dtype) if weak else x.dtype
+        return x if dtype == x.dtype else x.astype(dtype)
+
+    while True:
+        body = trace("body_fn", body_fn, (init, *operands), batched=batched)
+        state, _ = _writes.split("body_fn", body.result, into)
+        before = one_lane(init, batched=batched)
+        if jax.tree.structure(init) == jax.tree.structure(state):
+            init = jax.tree.map(widen, init, state)
+        if one_lane(init, batched=batched) == before:
+            common_type(before, state, ("init", "body_fn's result"), "state")
+            return init, body
+
+
+@partial(jax.jit, static_argnums=(0, 1), inline=True)
+def _loop(max_steps: int, lanes: int | None, program: _Program, init: Any, into: Any) -> Loop:
+    def start(state: Any, operands: Any) -> Loop:
+        finished = ~lax.stop_gradient(program.cond_fn)(*lax.stop_gradient((state, *operands)))
+        return Loop(cast(state, state), jnp.zeros((), jnp.int32), finished)
+
+    axes = _arguments.lane_axes((init, program.operands))
+    first = (start if lanes is None else jax.vmap(start, axes))(init, program.operands)
+    return _run(max_steps, program, Loop(first.state, first.steps, first.finished, into))
+
+
+def _step(program: _Program, loop: Loop) -> Loop:
+    """Advance the lanes that have not finished, given that there is one."""
+
+    def lane(old: tuple[Any, Array], operands: Any) -> Any:
+        active = ~old[1]
+        (cond_fn, body_fn, operands), state = borrow(
+            active, (program._replace(operands=operands), old[0])
+        )
+        state, writes = _writes.split("body_fn", body_fn(state, *operands), loop.total)
+        state = cast(state, old[0])
+        cond_fn, *detached = lax.stop_gradient((cond_fn, state, *operands))
+        if writes is not None:
+            index, value = _writes.flatten("body_fn", writes, loop.total)
+            writes = merge(active, index, jnp.full_like(index, -1)), value
+        return merge(active, (state, ~cond_fn(*detached)), old), writes
+
+    axes = (0, _arguments.lane_axes(program.operands))
+    mapped = jax.vmap(lane, axes) if loop.finished.ndim else lane
+    (state, finished), writes = mapped((loop.state, loop.finished), program.operands)
+    total = None if writes is None else scatter_add(loop.total, *writes)
+    return Loop(state, loop.steps + (~loop.finished).astype(jnp.int32), finished, total)
+
+
+def _unfinished(loop: Loop) -> Array:
+    return any_active((~loop.finished).any())
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _run(max_steps: int, program: _Program, loop: Loop) -> Loop:
+    return lax.while_loop(
+        lambda carry: (carry[0] < max_steps) & _unfinished(carry[1]),
+        lambda carry: (carry[0] + 1, _step(program, carry[1])),
+        (jnp.int32(0), loop),
+    )[1]
+
+
+def _run_reversibly(max_steps: int, program: _Program, loop: Loop) -> Loop:
+    """`_run` as √max_steps blocks of √max_steps steps. Either is skipped once all have finished."""
+    length = math.isqrt(max(max_steps - 1, 0)) + 1
+
+    def scan(advance: Callable[[Loop, Array], Loop], loop: Loop, starts: Array) -> Loop:
+        @partial(jax.checkpoint, prevent_cse=False)
+        def body(loop: Loop, start: Array) -> tuple[Loop, None]:
+            go = (start < jnp.uint32(max_steps)) & _unfinished(loop)
+            return lax.cond(go, advance, lambda loop, _: loop, loop, start), None
+
+        return lax.scan(body, loop, starts)[0]
+
+    def block(loop: Loop, start: Array) -> Loop:
+        steps = start + jnp.arange(length, dtype=jnp.uint32)
+        return scan(lambda loop, _: _step(program, loop), loop, steps)
+
+    return scan(block, loop, jnp.arange(0, max_steps, length, dtype=jnp.uint32))
+
+
+@partial(_run.defjvp, symbolic_zeros=True)
+def _run_jvp(max_steps: int, primals: Any, tangents: Any) -> tuple[Loop, Loop]:
+    # A zero tangent is left out, because it would turn an infinite slope into NaN.
+    leaves, structure = jax.tree.flatten(primals)
+    moving = {i: t for i, t in enumerate(jax.tree.leaves(tangents)) if type(t) is not SymbolicZero}
+
+    def run(moved: dict[int, Array]) -> Loop:
+        args = jax.tree.unflatten(structure, [moved.get(i, x) for i, x in enumerate(leaves)])
+        return _run_reversibly(max_steps, *args)
+
+    return jax.jvp(run, ({i: leaves[i] for i in moving},), (moving,))
