@@ -68,8 +68,11 @@ def _batch_refill(
 
 
 def _donor(active: Array, x: Array) -> Array:
-    # A plain maximum vectorises on a CPU, and argmax does not.
-    lane = jnp.max(jnp.where(active, jnp.arange(active.size, dtype=jnp.uint32), 0))
+    # On a CPU `any` is several times as fast as `argmax`, so find the row first.
+    width = min(active.size, 256)
+    rows = active[: active.size - active.size % width].reshape(-1, width)
+    start = jnp.minimum(jnp.append(rows.any(axis=1), True).argmax() * width, active.size - width)
+    lane = start + lax.dynamic_slice_in_dim(active, start, width).argmax()
     return lax.dynamic_index_in_dim(lax.stop_gradient(x), lane)
 
 

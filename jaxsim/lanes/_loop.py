@@ -10,15 +10,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.custom_derivatives import SymbolicZero
 
 from jaxsim import _checks
 from jaxsim.lanes import _arguments, _writes
 from jaxsim.lanes._activity import any_active, borrow, merge
 from jaxsim.lanes._callback import Callback, cast, common_type, one_lane, trace
 from jaxsim.lanes._indexing import scatter_add
+from jaxsim.lanes._keys import unwrap_keys, wrap_keys
+from jaxsim.lanes._tangents import sparse_jvp
 
 _MOST_STEPS = 2**31 - 1
+_SHORTEST_BLOCK = 32  # below this a second level saves little memory, and doubles the compilation
 
 
 @jax.tree_util.register_dataclass
@@ -53,7 +55,7 @@ def while_loop(
 ) -> Loop:
     """In each lane, `while cond_fn(state, *operands): state = body_fn(state, *operands)`.
 
-    The loop ends with its last lane, also under `vmap`. Reverse mode keeps about 2 √`max_steps`
+    The loop ends with its last lane, also under `vmap`. Reverse mode keeps about 5 √`max_steps`
     copies of the state, and computes the steps between them again.
 
     Args:
@@ -169,10 +171,18 @@ def _run(max_steps: int, program: _Program, loop: Loop) -> Loop:
 
 
 def _run_reversibly(max_steps: int, program: _Program, loop: Loop) -> Loop:
-    """`_run` as √max_steps blocks of √max_steps steps. Either is skipped once all have finished."""
-    length = math.isqrt(max(max_steps - 1, 0)) + 1
+    """`_run` as scans over blocks of steps, which are skipped once every lane has finished.
+
+    Reverse mode keeps the state at the start of each block, and runs the block again. Most loops
+    end long before their limit, so the first block keeps every state and is not run again.
+    """
+    length = min(max(2 * math.isqrt(max_steps), _SHORTEST_BLOCK), max_steps)
 
     def scan(advance: Callable[[Loop, Array], Loop], loop: Loop, starts: Array) -> Loop:
+        # The inner checkpoint spares a skipped step from filling its residuals with zeros. The
+        # outer one keeps the branch from storing the shared parameters for every step.
+        advance = jax.checkpoint(advance, prevent_cse=False)
+
         @partial(jax.checkpoint, prevent_cse=False)
         def body(loop: Loop, start: Array) -> tuple[Loop, None]:
             go = (start < jnp.uint32(max_steps)) & _unfinished(loop)
@@ -180,21 +190,19 @@ def _run_reversibly(max_steps: int, program: _Program, loop: Loop) -> Loop:
 
         return lax.scan(body, loop, starts)[0]
 
-    def block(loop: Loop, start: Array) -> Loop:
-        steps = start + jnp.arange(length, dtype=jnp.uint32)
-        return scan(lambda loop, _: _step(program, loop), loop, steps)
+    def step(loop: Loop, _: Array) -> Loop:
+        return unwrap_keys(_step(*wrap_keys((program, loop))))
 
-    return scan(block, loop, jnp.arange(0, max_steps, length, dtype=jnp.uint32))
+    def block(loop: Loop, start: Array) -> Loop:
+        return scan(step, loop, start + jnp.arange(length, dtype=jnp.uint32))
+
+    program, loop = unwrap_keys((program, loop))
+    loop = block(loop, jnp.uint32(0))
+    if max_steps > length:
+        loop = scan(block, loop, jnp.arange(length, max_steps, length, dtype=jnp.uint32))
+    return wrap_keys(loop)
 
 
 @partial(_run.defjvp, symbolic_zeros=True)
 def _run_jvp(max_steps: int, primals: Any, tangents: Any) -> tuple[Loop, Loop]:
-    # A zero tangent is left out, because it would turn an infinite slope into NaN.
-    leaves, structure = jax.tree.flatten(primals)
-    moving = {i: t for i, t in enumerate(jax.tree.leaves(tangents)) if type(t) is not SymbolicZero}
-
-    def run(moved: dict[int, Array]) -> Loop:
-        args = jax.tree.unflatten(structure, [moved.get(i, x) for i, x in enumerate(leaves)])
-        return _run_reversibly(max_steps, *args)
-
-    return jax.jvp(run, ({i: leaves[i] for i in moving},), (moving,))
+    return sparse_jvp(partial(_run_reversibly, max_steps), primals, tangents)

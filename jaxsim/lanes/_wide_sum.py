@@ -36,6 +36,11 @@ def _add_wide(target: Array, index: Array, value: Array) -> Array:
     return _add(target.astype(wide), index, value.astype(wide)).astype(target.dtype)
 
 
+def _evaluate(*args: Array) -> Array:
+    with jax.disable_jit(False):
+        return add_in_float64(*args)
+
+
 def _lower(context: Any, *args: Any) -> Any:
     with jax.enable_x64():
         return mlir.lower_fun(_add_wide, multiple_results=False)(context, *args)
@@ -61,7 +66,7 @@ def _batch(args: Sequence[Array], axes: Sequence[int | None]) -> tuple[Array, in
 
 
 _add_p = Primitive("jaxsim_add_in_float64")
-_add_p.def_impl(add_in_float64)
+_add_p.def_impl(_evaluate)
 _add_p.def_abstract_eval(lambda target, index, value: target)
 mlir.register_lowering(_add_p, _lower)
 ad.primitive_jvps[_add_p] = _jvp
