@@ -1,0 +1,101 @@
+"""The limits of integration, and the map onto them from the unit cube."""
+
+from dataclasses import dataclass, field
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jaxtyping import Float
+
+from jaxsim.montecarlo._samplers import Unit
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Box:
+    """Limits of shape `(d,)`, in either order.
+
+    Attributes:
+        nudge: Moves the points along each axis that has no room between its limits.
+        scalar: Whether the user's point is a scalar.
+        ordinary: Whether the limits are known to be finite and apart, which saves some work.
+    """
+
+    lower: Array
+    upper: Array
+    nudge: Array
+    scalar: bool = field(metadata={"static": True})
+    ordinary: bool = field(metadata={"static": True})
+
+    def volume(self) -> Array:
+        """The signed volume, in which an infinite axis counts as ±1."""
+        lower, upper = self._limits()
+        direction = jnp.where(lower < upper, 1, -1).astype(lower.dtype)
+        infinite = jnp.isinf(lower) | jnp.isinf(upper)
+        return jnp.prod(jnp.where(infinite, direction, _finite(upper) - _finite(lower)))
+
+    def is_flat(self) -> Array:
+        """For each axis, whether no number lies strictly between its limits."""
+        first, last = self._interior()
+        return first > last
+
+    def resolution(self) -> Array:
+        """About the least step in the unit cube that rounding does not swallow, for each axis."""
+        start, end = _finite(self.lower), _finite(self.upper)
+        width = jnp.where(jnp.isinf(self.lower) | jnp.isinf(self.upper), 1, jnp.abs(end - start))
+        magnification = jnp.maximum(jnp.abs(start), jnp.abs(end)) / jnp.where(width > 0, width, 1)
+        return jnp.finfo(start.dtype).eps * jnp.maximum(magnification, 1)
+
+    def locate(self, unit: Unit) -> tuple[Float[Array, "d n"], Float[Array, " n"]]:
+        """The points for those of the unit cube, and the map's Jacobian over `volume()`."""
+        lower, upper, first, last = (x[:, None] for x in (*self._limits(), *self._interior()))
+        start, end = _finite(lower), _finite(upper)
+        # Measured from the nearer limit, so that both are approached as closely as floats allow.
+        width = end - start
+        x = jnp.where(unit.u < unit.rest, start + width * unit.u, end - width * unit.rest)
+        weights = jnp.ones(x.shape[1], x.dtype)
+        if not self.ordinary:
+            back, forth = jnp.isinf(lower), jnp.isinf(upper)
+            scale = jnp.where(back & forth, 1 / np.pi, 1).astype(x.dtype)
+            reach = jnp.where(forth, unit.u / unit.rest, 0) - jnp.where(back, unit.rest / unit.u, 0)
+            slope = jnp.where(forth, unit.rest**-2, 0) + jnp.where(back, unit.u**-2, 0)
+            far = start + end + jnp.where(lower < upper, scale, -scale) * reach
+            x = jnp.where(back | forth, far, x)
+            weights = jnp.prod(jnp.where(back | forth, scale * slope, 1), axis=0)
+            # Far out on several axes the product overflows, and would make NaN of a vanished tail.
+            weights = jnp.minimum(weights, jnp.finfo(x.dtype).max * 2.0**-16)
+            flat, nudged = first > last, start + self.nudge[:, None]
+            first, last = jnp.where(flat, nudged, first), jnp.where(flat, nudged, last)
+        return _keep_within(x, first, last), weights
+
+    def _limits(self) -> tuple[Array, Array]:
+        nowhere = jnp.isinf(self.lower) & (self.lower == self.upper)
+        return jnp.where(nowhere, 0, self.lower), jnp.where(nowhere, 0, self.upper)
+
+    def _interior(self) -> tuple[Array, Array]:
+        """The least and the greatest number strictly between the limits."""
+        lower, upper = lax.stop_gradient(self._limits())
+        low, high = jnp.minimum(lower, upper), jnp.maximum(lower, upper)
+        tiny = jnp.finfo(low.dtype).tiny  # anything nearer to 0 is flushed to 0
+        return (
+            jnp.maximum(jnp.nextafter(low, jnp.inf), low + tiny),
+            jnp.minimum(jnp.nextafter(high, -jnp.inf), high - tiny),
+        )
+
+
+@jax.custom_jvp
+def _keep_within(x: Array, first: Array, last: Array) -> Array:
+    """Move points that rounding put on a limit off it, and keep their derivatives."""
+    return jnp.clip(x, first, last)
+
+
+@_keep_within.defjvp
+def _keep_within_jvp(
+    primals: tuple[Array, ...], tangents: tuple[Array, ...]
+) -> tuple[Array, Array]:
+    return _keep_within(*primals), tangents[0]
+
+
+def _finite(limit: Array) -> Array:
+    return jnp.where(jnp.isinf(limit), 0, limit)

@@ -1,0 +1,243 @@
+"""`integrate`: its checks, and the estimator."""
+
+import contextlib
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxsim import _checks
+from jaxsim._fusion import materialize
+from jaxsim.montecarlo import _pcg32
+from jaxsim.montecarlo._boundary import with_boundary_term
+from jaxsim.montecarlo._box import Box
+from jaxsim.montecarlo._estimate import Estimate, mean_and_error
+from jaxsim.montecarlo._integrand import avoid_singular_limit, detach_if, weighted, where_active
+from jaxsim.montecarlo._pcg32 import PCG32
+from jaxsim.montecarlo._program import Program, trace
+from jaxsim.montecarlo._replay import replayed_sum
+from jaxsim.montecarlo._samplers import Nets, Stream
+from jaxsim.montecarlo._sobol import MAX_DIMENSIONS
+
+_MAX_SAMPLES = 2**32
+_NUMERIC = (int, float, complex, np.generic, np.ndarray, jax.Array)
+
+
+def integrate(
+    fn: Callable[..., Any],
+    lower: _checks.Numbers,
+    upper: _checks.Numbers,
+    *args: Any,
+    key: Array | None = None,
+    samples: int = 2**14,
+    sampler: Literal["sobol", "random"] | PCG32 = "sobol",
+    region: Callable[..., Any] | None = None,
+    chunk: int | None = None,
+) -> Estimate:
+    """Estimate the integral of `fn(x, *args)` from `lower` to `upper`.
+
+    It is differentiable to any order, in both modes, by `args`, by what `fn` closes over and by
+    the limits. Each derivative draws the same samples again, so memory does not grow with them.
+
+    Args:
+        fn: Takes one point, a scalar if both limits are and else `(d,)`, and returns a pytree.
+            A jump that moves belongs in `region`, for a derivative cannot see one in `fn`.
+        lower: A number or up to 64 of them. They may be infinite, and are never sampled.
+        upper: Likewise. Each axis on which it is below `lower` changes the sign.
+        args: Pytrees, for `fn` and `region`.
+        key: For the samplers "sobol" and "random".
+        samples: Up to 2³². "sobol" rounds it up, by less than a sixteenth, to fill whole nets.
+        sampler: "sobol", "random", or a `PCG32` of one lane, whose floats are read in order.
+        region: Restricts the integral to where `region(x, *args) > 0`. Derivatives then include
+            the motion of the boundary, to first order only. Elsewhere `fn` may be NaN.
+        chunk: How many points are evaluated at once. The default is 2¹² on a CPU, and else 2¹⁶.
+
+    Example:
+        >>> def area(power):
+        ...     return integrate(jnp.power, 0, 1, power, key=jax.random.key(0)).value
+        >>> print(f"{jax.grad(area)(1.0):.3f}")
+        -0.250
+    """
+    if _checks.count("samples", samples) > _MAX_SAMPLES:
+        raise ValueError(
+            f"samples must be at most 2**32, but it is {samples}. Average over several keys."
+        )
+    if chunk is None:
+        chunk = 2**12 if jax.default_backend() == "cpu" else 2**16
+    chunk = _checks.count("chunk", chunk, least=32)
+    source = _source(sampler, key)
+    box = _varying_with(source, _box(lower, upper, args))
+    integrand = _trace("fn", fn, _as_floats, box, args)
+    level = None if region is None else _trace("region", region, _as_level, box, args)
+    sobol = isinstance(sampler, str) and sampler == "sobol"
+    return _integrate(integrand, level, box, source, int(samples), chunk, sobol)
+
+
+@functools.partial(jax.jit, static_argnums=(4, 5, 6))
+def _integrate(
+    fn: Program,
+    region: Program | None,
+    box: Box,
+    source: Array | PCG32,
+    samples: int,
+    chunk: int,
+    sobol: bool,
+) -> Estimate:
+    (dimensions,), volume = box.lower.shape, box.volume()
+    if not box.ordinary:
+        box, singular = avoid_singular_limit(fn, box)
+        fn, region, box = detach_if(singular, (fn, region, box))
+
+    points: Nets | Stream
+    if isinstance(source, PCG32):
+        points = Stream(source, samples, (min(samples, chunk), dimensions), as_float32=True)
+    elif sobol:
+        points = Nets.plan(source, samples, dimensions, chunk)
+    else:
+        rng = _pcg32.from_key(source)
+        points = Stream(rng, samples, (min(samples, chunk), dimensions), as_float32=False)
+
+    sums, structure = jax.tree.flatten(_sum_by_slot(fn, region, box, points))
+    estimates = [mean_and_error(leaf, points.counts, dimensions) for leaf in sums]
+    mean, error = map(structure.unflatten, zip(*estimates, strict=True))
+    if region is not None:
+        mean = with_boundary_term(samples, chunk, mean, fn, region, box, _boundary_key(source))
+        error = lax.stop_gradient(error)
+    if not box.ordinary:
+        flat = box.is_flat().any()
+        mean, error = jax.tree.map(
+            lambda x: jnp.where(flat & ~jnp.isfinite(x), 0, x), detach_if(singular, (mean, error))
+        )
+    return Estimate(
+        jax.tree.map(lambda m: volume * m, mean),
+        jax.tree.map(lambda e: jnp.abs(volume) * e if samples > 1 else e, error),
+    )
+
+
+def _sum_by_slot(fn: Program, region: Program | None, box: Box, points: Nets | Stream) -> Any:
+    counts, at = points.counts, functools.partial(weighted, fn)
+
+    def term(index: Array) -> Any:
+        x, weights = box.locate(points.draw(index, box.lower.dtype))
+        if region is None:
+            values = jax.vmap(at, (1, 0))(x, weights)
+        else:
+            levels = jax.vmap(lax.stop_gradient(region), 1)(lax.stop_gradient(x))
+            values = where_active(levels > 0, at, x.T, weights)
+        # The sum reads each value twice, and its transpose is more accurate along a single axis.
+        values = materialize(values)
+        values = jax.tree.map(lambda v: v.reshape(counts.shape + v.shape[1:]), values)
+        if counts.min() == counts.max():
+            return values
+        wanted = index < counts.astype(np.uint32)
+        return jax.tree.map(
+            lambda v: jnp.where(jnp.expand_dims(wanted, range(2, v.ndim)), v, 0), values
+        )
+
+    return replayed_sum(term, int(counts.max()))
+
+
+def _boundary_key(source: Array | PCG32) -> Array:
+    if isinstance(source, PCG32):
+        return jax.random.wrap_key_data(source.state ^ source.increment, impl="threefry2x32")
+    return source
+
+
+def _source(sampler: Any, key: Any) -> Array | PCG32:
+    if isinstance(sampler, PCG32):
+        if sampler.state.shape != (2,):
+            raise ValueError(
+                f"sampler must be a single generator, but it has {sampler.state.size // 2} lanes. "
+                "Leave out lanes=, or map over them with jax.vmap."
+            )
+        return sampler
+    if not isinstance(sampler, str) or sampler not in ("sobol", "random"):
+        raise ValueError(f"sampler must be 'sobol', 'random' or a PCG32, but it is {sampler!r}.")
+    if key is None:
+        raise ValueError(f"key is needed by sampler={sampler!r}. Pass key=jax.random.key(0).")
+    if getattr(key, "dtype", None) == np.uint32:
+        with contextlib.suppress(TypeError):
+            key = jax.random.wrap_key_data(key)
+    if not isinstance(key, jax.Array) or not jnp.issubdtype(key.dtype, jax.dtypes.prng_key):
+        raise TypeError(f"key must come from jax.random.key, but it is {key!r}.")
+    if key.shape:
+        raise ValueError(
+            f"key must be a single key, but its shape is {key.shape}. Map over them with jax.vmap."
+        )
+    return key
+
+
+def _box(lower: Any, upper: Any, args: tuple[Any, ...]) -> Box:
+    floats = [leaf for leaf in jax.tree.leaves((lower, upper, args)) if _checks.is_float(leaf)]
+    dtype = jnp.promote_types(jnp.result_type(0.0, *floats), jnp.float32)
+    start, end = _limit("lower", lower, dtype), _limit("upper", upper, dtype)
+    if start.ndim and end.ndim and start.shape != end.shape:
+        raise ValueError(
+            f"lower and upper must have the same shape, but have {start.shape} and {end.shape}."
+        )
+    ordinary = not _checks.is_traced((start, end)) and bool(
+        np.all(np.isfinite(start) & np.isfinite(end) & (np.nextafter(start, end) != end))
+    )
+    scalar, shape = start.ndim == end.ndim == 0, (max(start.size, end.size),)
+    start, end = jnp.broadcast_to(start, shape), jnp.broadcast_to(end, shape)
+    return Box(start, end, jnp.zeros_like(start), scalar, ordinary)
+
+
+def _varying_with(source: Array | PCG32, box: Box) -> Box:
+    """`box`, but of the type that its points have: in `shard_map`, they vary with `source`."""
+    if not _checks.is_traced(source):
+        return box
+    words = (
+        source.state ^ source.increment
+        if isinstance(source, PCG32)
+        else jax.random.key_data(source)
+    )
+    return replace(box, lower=box.lower + jnp.zeros_like(words, box.lower.dtype, shape=()))
+
+
+def _limit(name: str, value: Any, dtype: Any) -> Any:
+    """One limit: in NumPy unless it is traced, so that it stays known under `jit`."""
+    shape = (len(value),) if isinstance(value, list | tuple) else np.shape(value)
+    if len(shape) > 1 or not 1 <= math.prod(shape) <= MAX_DIMENSIONS:
+        raise ValueError(
+            f"{name} must be a number or a vector of 1 to {MAX_DIMENSIONS} dimensions, "
+            f"but its shape is {shape}. For a batch of integrals, use jax.vmap."
+        )
+    array = _checks.floats(name, value, shape, dtype=dtype, any_values=True)
+    if _checks.is_traced(value):
+        return array
+    if np.isnan(known := np.asarray(value, dtype)).any():
+        raise ValueError(f"{name} must be numbers or infinite, but it is {value}.")
+    return known
+
+
+def _trace(name: str, fn: Any, convert: Callable, box: Box, args: tuple[Any, ...]) -> Program:
+    if not callable(fn):
+        raise TypeError(f"{name} must be a function of (x, *args), but it is {fn!r}.")
+
+    def call(x: Array, *args: Any) -> Any:
+        return convert(fn(x[0] if box.scalar else x, *args), x.dtype)
+
+    return trace(call, box.lower + box.upper, args)
+
+
+def _as_floats(result: Any, dtype: Any) -> Any:
+    leaves = jax.tree.leaves(result)
+    if not leaves or not all(isinstance(leaf, _NUMERIC) for leaf in leaves):
+        raise TypeError(f"fn must return numbers or a pytree of them, but it returns {result!r}.")
+    return jax.tree.map(lambda f: jnp.asarray(f, jnp.result_type(f, dtype)), result)
+
+
+def _as_level(result: Any, dtype: Any) -> Array:
+    if not isinstance(result, _NUMERIC) or np.shape(result) != ():
+        raise ValueError(
+            f"region must return a single number, but it returns {result!r}. "
+            "To intersect several conditions, take their minimum."
+        )
+    return jnp.asarray(result)
