@@ -7,6 +7,7 @@ import pytest
 ROOT = Path(__file__).parent.parent
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
+jax.config.update("jax_num_cpu_devices", 3)  # for `devices`; all else runs on the first
 
 
 @pytest.fixture(scope="session")

@@ -8,11 +8,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxsim import _trees
+from jaxsim._callback import Callback, trace
 from jaxsim._checks import Numbers
 from jaxsim.lanes import _arguments, _writes
 from jaxsim.lanes._activity import any_active, borrow, merge
-from jaxsim.lanes._callback import Callback, cast, common_type, trace
 from jaxsim.lanes._indexing import scatter_add
+from jaxsim.lanes._types import cast, common_type
 
 
 def cond(
@@ -73,10 +75,10 @@ def _dispatch(name: str, index: Array, fns: dict[str, Any], operands: Any, into:
             f"{name} must have one entry for each lane, but its shape is {index.shape}. "
             "Flatten the lanes, or use jax.vmap for the other axes."
         )
-    operands = _arguments.arrays("operands", operands)
+    operands = _trees.arrays("operands", operands)
     if index.ndim:
-        _arguments.lane_count([(name, index), *_arguments.named_leaves("operands", operands)])
-    into = _arguments.rows("into", into)
+        _trees.common_length([(name, index), *_trees.named_leaves("operands", operands)], "lanes")
+    into = _trees.rows("into", into)
     branches = [trace(label, fn, operands, batched=index.ndim == 1) for label, fn in fns.items()]
     return _all_lanes(tuple(fns), branches, index, operands, into)
 
@@ -92,10 +94,9 @@ def _all_lanes(
     like = results[0]
     for name, result in zip(names[1:], results[1:], strict=True):
         like = common_type(like, result, (names[0], name), "result")
-    nothing = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), like), None
-    if into is not None:
-        count = max(sum(x.size for x in jax.tree.leaves(where)) for where, _ in writes)
-        nothing = nothing[0], _writes.nowhere(into, count)
+    zeros = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), like)
+    count = 0 if into is None else max(map(_writes.count, writes))
+    nothing = zeros, None if into is None else _writes.nowhere(into, count)
 
     def take(name: str, branch: Callback, operands: Any, active: Array, old: Any) -> Any:
         branch, operands = borrow(active, (branch, operands))

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxsim import _trees
 from jaxsim._checks import Numbers
-from jaxsim.lanes import _arguments
 from jaxsim.lanes._indexing import operands_of_write, read
 from jaxsim.lanes._wide_sum import DROP
 
@@ -62,7 +62,7 @@ def scatter_min(target: Any, index: Numbers, value: Any, *, mask: Numbers | None
 def _reduce(kind: str, x: Any, axis: Any, ties: str) -> Array:
     if ties not in ("share", "each"):
         raise ValueError(f'ties must be "share" or "each", but it is {ties!r}.')
-    x = _arguments.array("x", x)
+    x = _trees.array("x", x)
     axis = tuple(axis) if isinstance(axis, Sequence) else axis
     if jnp.issubdtype(x.dtype, jnp.floating):
         return _extremum(kind, axis, ties, x)

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxsim import _trees
 from jaxsim._checks import Numbers
 from jaxsim.lanes import _arguments
 from jaxsim.lanes._activity import where
@@ -30,7 +31,7 @@ def gather(source: Any, index: Numbers, *, mask: Numbers | None = None, fill: An
         >>> print(gather([10.0, 20.0], [1, -1, 2, 0]))
         [20.  0.  0. 10.]
     """
-    source, index = _arguments.rows("source", source), _masked("index", index, mask)
+    source, index = _trees.rows("source", source), _masked("index", index, mask)
     fill = _values("fill", fill, "source", source, index.shape)
     return jax.tree.map(lambda x, fill: read(x, index, fill), source, fill)
 
@@ -85,7 +86,7 @@ def operands_of_write(
     target: Any, index: Any, value: Any, mask: Any, *, names: tuple[str, str] = ("target", "")
 ) -> tuple[Any, Array, Any]:
     """Checked arguments, with the lanes on one axis. `names` are the target's, and a prefix."""
-    target, index = _arguments.rows(names[0], target), _masked(f"{names[1]}index", index, mask)
+    target, index = _trees.rows(names[0], target), _masked(f"{names[1]}index", index, mask)
     value = _values(f"{names[1]}value", value, names[0], target, index.shape)
     flat = jax.tree.map(lambda v: v.reshape(index.size, *v.shape[index.ndim :]), value)
     return target, index.ravel(), flat
@@ -124,7 +125,7 @@ def _masked(name: str, index: Any, mask: Any) -> Array:
 
 def _values(name: str, value: Any, tree_name: str, tree: Any, lanes: tuple[int, ...]) -> Any:
     """`value` with one row, for each of the `lanes`, of each leaf of `tree`."""
-    structure = jax.tree.structure(tree)
+    structure: Any = jax.tree.structure(tree)
     try:
         shared = jax.tree_util.all_leaves([value])
         leaves = [value] * structure.num_leaves if shared else structure.flatten_up_to(value)
@@ -138,7 +139,7 @@ def _values(name: str, value: Any, tree_name: str, tree: Any, lanes: tuple[int, 
         shape, plain = lanes + x.shape[1:], type(v) is int
         if plain and v == 0:  # the one number that every dtype has, keys included
             return jnp.zeros(shape, x.dtype)
-        v = _arguments.array(name + path, jnp.asarray(v, x.dtype) if plain else v)
+        v = _trees.array(name + path, jnp.asarray(v, x.dtype) if plain else v)
         if v.size and _kind(v.dtype) > _kind(x.dtype):
             raise TypeError(
                 f"{name}{path} has dtype {v.dtype}, which {tree_name}{path}, of dtype {x.dtype}, "
@@ -153,7 +154,7 @@ def _values(name: str, value: Any, tree_name: str, tree: Any, lanes: tuple[int, 
             )
         return jnp.broadcast_to(jnp.asarray(v, x.dtype), shape)
 
-    return _arguments.map_named(conform, "", tree, jax.tree.unflatten(structure, leaves))
+    return _trees.map_named(conform, "", tree, jax.tree.unflatten(structure, leaves))
 
 
 def _kind(dtype: Any) -> int:

@@ -11,13 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxsim import _checks
+from jaxsim import _checks, _trees
+from jaxsim._callback import Callback, one_lane, trace
 from jaxsim.lanes import _arguments, _writes
 from jaxsim.lanes._activity import any_active, borrow, merge
-from jaxsim.lanes._callback import Callback, cast, common_type, one_lane, trace
 from jaxsim.lanes._indexing import scatter_add
 from jaxsim.lanes._keys import unwrap_keys, wrap_keys
 from jaxsim.lanes._tangents import sparse_jvp
+from jaxsim.lanes._types import cast, common_type, same_structure
 
 _MOST_STEPS = 2**31 - 1
 _SHORTEST_BLOCK = 32  # below this a second level saves little memory, and doubles the compilation
@@ -79,8 +80,8 @@ def while_loop(
         raise ValueError(f"max_steps must be at most {_MOST_STEPS:,}, but it is {max_steps:,}.")
     if not isinstance(batched, bool | np.bool_):
         raise TypeError(f"batched must be a plain True or False, but it is {batched!r}.")
-    init, operands = _arguments.arrays("init", init), _arguments.arrays("operands", operands)
-    into = _arguments.rows("into", into)
+    init, operands = _trees.arrays("init", init), _trees.arrays("operands", operands)
+    into = _trees.rows("into", into)
     lanes = _lane_count(init, operands) if batched else None
     init, body = _trace_body(body_fn, init, operands, into, batched=batched)
     test = trace("cond_fn", cond_fn, (init, *operands), batched=batched)
@@ -92,8 +93,8 @@ def while_loop(
 
 
 def _lane_count(init: Any, operands: Any) -> int:
-    leaves = _arguments.named_leaves("init", init) + _arguments.named_leaves("operands", operands)
-    lanes = _arguments.lane_count(leaves)
+    leaves = _trees.named_leaves("init", init) + _trees.named_leaves("operands", operands)
+    lanes = _trees.common_length(leaves, "lanes")
     if lanes is None:
         raise ValueError(
             "init and operands hold only single numbers, so there is no lane axis. "
@@ -116,7 +117,7 @@ def _trace_body(
         body = trace("body_fn", body_fn, (init, *operands), batched=batched)
         state, _ = _writes.split("body_fn", body.result, into)
         before = one_lane(init, batched=batched)
-        if jax.tree.structure(init) == jax.tree.structure(state):
+        if same_structure(init, state):
             init = jax.tree.map(widen, init, state)
         if one_lane(init, batched=batched) == before:
             common_type(before, state, ("init", "body_fn's result"), "state")

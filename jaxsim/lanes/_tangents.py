@@ -29,13 +29,11 @@ def sparse_jvp(fn: Callable[..., Any], primals: Any, tangents: Any) -> tuple[Any
     leave.defjvp(record, symbolic_zeros=True)
 
     def run(moved: dict[int, Array]) -> Any:
-        result = fn(*structure.unflatten(moved.get(i, x) for i, x in enumerate(leaves)))
+        result = fn(*jax.tree.unflatten(structure, [moved.get(i, x) for i, x in enumerate(leaves)]))
         leave(jax.tree.leaves(result))
         return result
 
     result, _ = jax.jvp(run, ({i: leaves[i] for i in moving},), (moving,))
     outputs, layout = jax.tree.flatten(result)
-    return result, layout.unflatten(
-        found[i] if i in found else zero_from_primal(x, symbolic_zeros=True)
-        for i, x in enumerate(outputs)
-    )
+    zeros = zero_from_primal(outputs, symbolic_zeros=True)
+    return result, jax.tree.unflatten(layout, [found.get(i, zero) for i, zero in enumerate(zeros)])

@@ -21,9 +21,14 @@ def split(name: str, returned: Any, into: Any) -> tuple[Any, Any]:
     return returned[0], returned[1]
 
 
+def count(writes: Any) -> int:
+    return sum(index.size for index in jax.tree.leaves(writes[0]))
+
+
 def flatten(name: str, writes: Any, into: Any, count: int | None = None) -> tuple[Array, Any]:
     """One lane's writes along one axis, padded to `count` with writes to nowhere."""
-    _, index, value = operands_of_write(into, *writes, None, names=("into", f"{name}'s "))
+    index, value = writes
+    _, index, value = operands_of_write(into, index, value, None, names=("into", f"{name}'s "))
     spare = 0 if count is None else count - len(index)
     padded = jax.tree.map(lambda v: jnp.pad(v, [(0, spare)] + [(0, 0)] * (v.ndim - 1)), value)
     return jnp.pad(index.astype(int), (0, spare), constant_values=-1), padded

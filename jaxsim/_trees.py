@@ -1,0 +1,55 @@
+"""Pytree arguments as arrays, with errors that name the leaf at fault."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.tree_util import keystr
+
+_PLAIN = bool | int | float | complex | np.generic
+
+
+def named_leaves(name: str, tree: Any) -> list[tuple[str, Any]]:
+    return [(name + keystr(path), leaf) for path, leaf in jax.tree.leaves_with_path(tree)]
+
+
+def map_named(fn: Callable[..., Any], name: str, tree: Any, *rest: Any) -> Any:
+    """`jax.tree.map` that passes each leaf's name first."""
+    return jax.tree.map_with_path(lambda path, *xs: fn(name + keystr(path), *xs), tree, *rest)
+
+
+def array(name: str, value: Any) -> Array:
+    try:
+        return jnp.asarray(value)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise TypeError(f"{name} must be an array or a number, but it is {value!r}.") from error
+
+
+def arrays(name: str, tree: Any) -> Any:
+    return map_named(array, name, tree)
+
+
+def rows(name: str, tree: Any) -> Any:
+    """`tree` as arrays to index along axis 0. A list of plain numbers is one array."""
+    if isinstance(tree, list | tuple) and all(isinstance(x, _PLAIN) for x in jax.tree.leaves(tree)):
+        tree = array(name, tree)
+    tree = arrays(name, tree)
+    for label, leaf in named_leaves(name, tree):
+        if not leaf.ndim:
+            raise ValueError(f"{label} needs an axis to index, but it is a single number.")
+    return tree
+
+
+def common_length(leaves: list[tuple[str, Array]], unit: str) -> int | None:
+    """The length of axis 0 in every leaf that has one, or None if none does."""
+    counts = [(name, len(leaf)) for name, leaf in leaves if leaf.ndim]
+    for name, count in counts:
+        if count != counts[0][1]:
+            raise ValueError(
+                f"{name} has {count} {unit}, but {counts[0][0]} has {counts[0][1]}. Axis 0 of "
+                f"every array counts the {unit}: close over an array that they share."
+            )
+    return counts[0][1] if counts else None
