@@ -56,7 +56,8 @@ def _jvp(samples: int, chunk: int, primals: tuple, tangents: tuple) -> tuple[Any
 
     def swept(moving: dict[int, Array]) -> Any:
         leaves = (dict(enumerate(shape)) | moving).values()
-        return _swept(fn, *jax.tree.unflatten(structure, leaves), key, samples, chunk)
+        moved_region, moved_box = jax.tree.unflatten(structure, leaves)
+        return _swept(fn, moved_region, moved_box, key, samples, chunk)
 
     tangent = jax.tree.map(
         lambda t, x: jnp.zeros_like(x) if isinstance(t, SymbolicZero) else t, tangents[0], mean

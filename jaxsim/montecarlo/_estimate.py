@@ -34,9 +34,8 @@ def mean_and_error(sums: Array, counts: np.ndarray, dimensions: int) -> tuple[Ar
     shares = weights.sum(axis=1)
     # The second pass finds what rounding took from the first.
     rough = lax.stop_gradient(_weigh(weights, slots))
-    groups = jnp.sum(
-        _column(weights / shares[:, None], slots) * (slots - rough[None, None]), axis=1
-    )
+    rest = _column(weights / shares[:, None], slots) * (slots - rough[None, None])
+    groups = rest.sum(axis=1)
     correction = _weigh(shares, groups)
 
     size, freedom = _weigh(weights, jnp.abs(slots)), len(counts) - 1
@@ -44,13 +43,10 @@ def mean_and_error(sums: Array, counts: np.ndarray, dimensions: int) -> tuple[Ar
         return rough + correction, jnp.full_like(size, jnp.inf)
     floats = jnp.finfo(size.dtype)
     nothing = size < floats.tiny
-    unit = lax.stop_gradient(
-        jnp.where(nothing, 1, size)
-    )  # in which no square overflows or underflows
+    unit = lax.stop_gradient(jnp.where(nothing, 1, size))  # in which every square is in range
     deviations = (groups - correction[None]) / unit[None]
-    spread = _weigh(shares, (deviations * deviations.conj()).real) * (
-        _student(freedom) ** 2 / freedom
-    )
+    squares = _weigh(shares, (deviations * deviations.conj()).real)
+    spread = _student(freedom) ** 2 / freedom * squares
     # What rounding does to every group alike is not in their spread. Each axis's width adds to it.
     rounding = (dimensions + 3) / 4 * (float(floats.eps) * (size / unit)) ** 2
     error = unit * jnp.sqrt(jnp.where(nothing, 1, spread + rounding))
@@ -67,6 +63,7 @@ def _weigh(weights: np.ndarray, x: Array) -> Array:
 
 
 def _column(table: np.ndarray, like: Array) -> Array:
+    """`table` for the leading axes of `like`, or one number if all its entries are equal."""
     trailing = (1,) * (like.ndim - table.ndim)
     if np.all(table == table.flat[0]):
         return jnp.asarray(table.flat[0], like.dtype)

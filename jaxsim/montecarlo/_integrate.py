@@ -105,9 +105,9 @@ def _integrate(
 
     sums, structure = jax.tree.flatten(_sum_by_slot(fn, region, box, points))
     estimates = [mean_and_error(leaf, points.counts, dimensions) for leaf in sums]
-    mean, error = map(structure.unflatten, zip(*estimates, strict=True))
+    mean, error = (jax.tree.unflatten(structure, part) for part in zip(*estimates, strict=True))
     if region is not None:
-        mean = with_boundary_term(samples, chunk, mean, fn, region, box, _boundary_key(source))
+        mean = with_boundary_term(samples, chunk, mean, fn, region, box, _as_key(source))
         error = lax.stop_gradient(error)
     if not box.ordinary:
         flat = box.is_flat().any()
@@ -143,7 +143,7 @@ def _sum_by_slot(fn: Program, region: Program | None, box: Box, points: Nets | S
     return replayed_sum(term, int(counts.max()))
 
 
-def _boundary_key(source: Array | PCG32) -> Array:
+def _as_key(source: Array | PCG32) -> Array:
     if isinstance(source, PCG32):
         return jax.random.wrap_key_data(source.state ^ source.increment, impl="threefry2x32")
     return source
@@ -193,11 +193,7 @@ def _varying_with(source: Array | PCG32, box: Box) -> Box:
     """`box`, but of the type that its points have: in `shard_map`, they vary with `source`."""
     if not _checks.is_traced(source):
         return box
-    words = (
-        source.state ^ source.increment
-        if isinstance(source, PCG32)
-        else jax.random.key_data(source)
-    )
+    words = jax.random.key_data(_as_key(source))
     return replace(box, lower=box.lower + jnp.zeros_like(words, box.lower.dtype, shape=()))
 
 

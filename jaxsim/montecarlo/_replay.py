@@ -28,7 +28,7 @@ def replayed_sum(term: Callable[[Array], _Tree], count: int) -> _Tree:
 def _loop(*operands: Array, term: Jaxpr, count: int) -> list[Array]:
     def add(index: Array, carry: tuple[list[Array], list[Array]]) -> tuple[list[Array], ...]:
         totals, lost = carry  # Kahan's summation
-        values = jax.core.eval_jaxpr(term, (), *operands, index)
+        values = jax.core.eval_jaxpr(term, (), *operands, jnp.uint32(index))
         values = jax.tree.map(jnp.add, values, lost)
         sums = jax.tree.map(jnp.add, totals, values)
         return sums, jax.tree.map(lambda v, new, old: v - (new - old), values, sums, totals)
@@ -36,7 +36,7 @@ def _loop(*operands: Array, term: Jaxpr, count: int) -> list[Array]:
     if count == 1:
         return jax.core.eval_jaxpr(term, (), *operands, jnp.uint32(0))
     zeros = [ad.zeros_like_aval(output.aval) for output in term.outvars]
-    return lax.fori_loop(jnp.uint32(0), jnp.uint32(count), add, (zeros, zeros))[0]
+    return lax.fori_loop(0, count, add, (zeros, zeros))[0]
 
 
 def _of_some(term: Jaxpr, operands: Sequence[Any], chosen: list[int], index: Array) -> Callable:

@@ -180,6 +180,15 @@ def test_integrands_may_have_tables_custom_vjps_and_callbacks():
     assert seen
 
 
+@long
+def test_it_runs_with_jit_disabled():
+    def value(a):
+        return integrate(lambda x: a * x, 0, 1, key=KEY, samples=64, chunk=32).value
+
+    with jax.disable_jit():
+        assert jax.value_and_grad(value)(2.0) == pytest.approx((1, 0.5), rel=0.05)
+
+
 def forward(fn):
     return lambda p: jax.jvp(fn, (p,), (p,))[1]
 

@@ -172,7 +172,7 @@ def test_a_pcg32_that_draws_zero_does_not_sample_the_limit():
 def test_dtype_follows_the_arguments(float64, dtype):
     found = integrate(lambda x, a: a * x, 0, 2.0, dtype(3), key=KEY, samples=2**20)
     assert found.value.dtype == found.stderr.dtype == dtype
-    assert found.value == pytest.approx(6, rel=max(3e-8, np.finfo(dtype).eps))
+    assert found.value == pytest.approx(6, rel=max(3e-8, float(np.finfo(dtype).eps)))
 
 
 def test_eager_calls_compile_once_yet_see_what_has_changed():
