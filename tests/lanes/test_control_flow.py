@@ -296,6 +296,23 @@ def test_zero_lanes():
     assert jax.vmap(run, (None, 0))(1.0, jnp.zeros((0, 3)))[1].state.shape == (0, 3)
 
 
+def test_an_eager_call_sees_a_changed_closure_and_does_not_compile_again(caplog):
+    settings = {}
+
+    def scale(x):
+        return settings["factor"] * jax.nn.relu(x)
+
+    def run(factor):
+        settings["factor"] = factor
+        return lanes.cond(X > 0, scale, lambda x: x, X)[0]
+
+    assert (run(2.0), run(3.0), run(jnp.float32(4))) == (2, 3, 4)
+    five = jnp.float32(5)
+    with jax.log_compiles():
+        assert run(five) == 5
+    assert "Compiling" not in caplog.text
+
+
 def test_no_tracer_leaks():
     with jax.checking_leaks():
         slope = jax.grad(lambda a: by_lanes(root_in_a_loop)(a, jnp.array([4.0, -1.0])).sum())(1.0)
