@@ -1,6 +1,17 @@
-"""Triangle meshes and transforms."""
+"""Triangle meshes, analytic shapes and transforms."""
 
 from jaxsim.geometry._mesh import Mesh, grid_mesh, triangle_mesh
+from jaxsim.geometry._shapes import Disk, Rectangle, Sphere
 from jaxsim.geometry._transforms import rotate, scale, translate
 
-__all__ = ["Mesh", "grid_mesh", "rotate", "scale", "translate", "triangle_mesh"]
+__all__ = [
+    "Disk",
+    "Mesh",
+    "Rectangle",
+    "Sphere",
+    "grid_mesh",
+    "rotate",
+    "scale",
+    "translate",
+    "triangle_mesh",
+]

@@ -1,0 +1,92 @@
+"""Analytic shapes: a unit surface, and the affine matrix that places it."""
+
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxsim import _checks
+from jaxsim._checks import Numbers
+
+_Shape = TypeVar("_Shape", bound=type)
+
+
+def _register(kind: _Shape) -> _Shape:
+    # Under register_dataclass, classes with the same fields have equal tree structures, and now
+    # and then jit would run a disk's program for a sphere.
+    key = jax.tree_util.GetAttrKey("to_world")
+    jax.tree_util.register_pytree_with_keys(
+        kind, lambda shape: ([(key, shape.to_world)], None), lambda _, fields: kind(*fields)
+    )
+    return kind
+
+
+@_register
+@dataclass(frozen=True)
+class Rectangle:
+    """The square [−1, 1]² in z = 0, facing +z, with uv = ((x + 1) / 2, (y + 1) / 2).
+
+    Attributes:
+        to_world: An invertible affine 4×4 matrix.
+    """
+
+    to_world: Numbers
+
+
+@_register
+@dataclass(frozen=True)
+class Disk:
+    """The unit disk in z = 0, facing +z, with uv = (radius, azimuth / 2π).
+
+    Attributes:
+        to_world: An invertible affine 4×4 matrix.
+    """
+
+    to_world: Numbers
+
+
+@_register
+@dataclass(frozen=True)
+class Sphere:
+    """The unit sphere, facing out, with uv = (azimuth / 2π, angle from +z / π).
+
+    Attributes:
+        to_world: An invertible affine 4×4 matrix. Unequal scales make an ellipsoid.
+    """
+
+    to_world: Numbers
+
+
+def checked_placement(name: str, to_world: Numbers) -> Array:
+    """`to_world` as a 4×4 array, checked to be invertible and affine if it is concrete."""
+    matrix = _checks.floats(name, to_world, (4, 4))
+    if _checks.is_traced(to_world):
+        return matrix
+    values = np.asarray(to_world, jnp.promote_types(matrix.dtype, jnp.float32))
+    if not is_affine(values):
+        raise ValueError(
+            f"{name} must be affine, with a last row of (0, 0, 0, 1), but that row is "
+            f"{tuple(values[3].tolist())}. The translation belongs in the last column."
+        )
+    if not is_invertible(values):
+        raise ValueError(
+            f"{name} must be invertible, but its linear part {values[:3, :3].tolist()} is "
+            "singular. Use no scale of 0, even along a flat shape's z."
+        )
+    return matrix
+
+
+def is_affine(matrix: Any) -> Any:
+    """Whether the last row is (0, 0, 0, 1), give or take a numerical inverse's rounding."""
+    return (abs(matrix[3] - np.eye(4, dtype=matrix.dtype)[3]) < 1e-4).all()
+
+
+def is_invertible(matrix: Any) -> Any:
+    """Whether the three axes are independent beyond rounding. It takes NumPy or JAX arrays."""
+    xp, limits = matrix.__array_namespace__(), jnp.finfo(matrix.dtype)
+    lengths = abs(matrix[:3, :3]).max(axis=0, keepdims=True)
+    x, y, z = (matrix[:3, :3] / xp.maximum(lengths, limits.tiny)).T
+    return (abs((xp.cross(x, y) * z).sum()) > 8 * limits.eps) & (lengths > limits.tiny).all()

@@ -1,0 +1,91 @@
+"""3-vectors as three arrays, which XLA vectorises, and which no reduced-precision matmul sees."""
+
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxsim._fusion import materialize
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class V3:
+    """Many 3-vectors. Scalars multiply from the right, and a component may be a plain number."""
+
+    x: Any
+    y: Any
+    z: Any
+
+    @staticmethod
+    def of(array: Array) -> "V3":
+        """The vectors of a `(..., 3)` array."""
+        return V3(*jnp.unstack(array, axis=-1))
+
+    @property
+    def parts(self) -> tuple[Array, Array, Array]:
+        return self.x, self.y, self.z
+
+    def stack(self) -> Array:
+        """The inverse of `of`."""
+        return jnp.stack(jnp.broadcast_arrays(*self.parts), axis=-1)
+
+    def __add__(self, other: "V3") -> "V3":
+        return jax.tree.map(lambda a, b: a + b, self, other)
+
+    def __sub__(self, other: "V3") -> "V3":
+        return jax.tree.map(lambda a, b: a - b, self, other)
+
+    def __mul__(self, factor: Array | float) -> "V3":
+        return jax.tree.map(lambda part: part * factor, self)
+
+    def __abs__(self) -> "V3":
+        return jax.tree.map(abs, self)
+
+    def dot(self, other: "V3") -> Array:
+        return self.x * other.x + self.y * other.y + self.z * other.z
+
+    def cross(self, other: "V3") -> "V3":
+        (a, b, c), (x, y, z) = self.parts, other.parts
+        return V3(b * z - c * y, c * x - a * z, a * y - b * x)
+
+    def size(self) -> Array:
+        """The largest magnitude of a component, with no derivative: a scale to divide by."""
+        return reduce(greater, abs(lax.stop_gradient(self)).parts)
+
+    def unit(self, otherwise: "V3 | None" = None) -> "V3":
+        """These vectors at length 1, or `otherwise` where they are zero. No square underflows."""
+        size = self.size()
+        if otherwise is not None:
+            zero = size < jnp.finfo(size.dtype).tiny ** 0.5
+            return choose(zero, otherwise, choose(zero, V3(1, 1, 1), self).unit())
+        scaled = self * (1 / size)
+        return scaled * lax.rsqrt(scaled.dot(scaled))
+
+
+def choose(where: Array, chosen: Any, other: Any) -> Any:
+    """`jnp.where` on each leaf of two pytrees."""
+    return jax.tree.map(lambda a, b: jnp.where(where, a, b), chosen, other)
+
+
+def lesser(a: Any, b: Any) -> Array:
+    """The minimum, or `b` if either is NaN. It is one instruction, where `jnp.minimum` is four."""
+    return jnp.where(a < b, a, b)
+
+
+def greater(a: Any, b: Any) -> Array:
+    """The maximum, or `b` if either is NaN."""
+    return jnp.where(a > b, a, b)
+
+
+def rows_at(table: Array, index: Array) -> Array:
+    """`table[index]` for indices that are known to be in range."""
+    return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def columns_at(table: Array, index: Array) -> tuple[Array, ...]:
+    """The columns of `rows_at`, each contiguous, so that formulas on them vectorise."""
+    return jnp.unstack(materialize(rows_at(table, index).T))

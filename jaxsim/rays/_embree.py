@@ -1,0 +1,178 @@
+"""The search for triangles by Embree, through a callback to the host."""
+
+import importlib
+import os
+import threading
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxsim.geometry._vectors import V3
+from jaxsim.rays._probe import probe, span
+from jaxsim.rays._triangles import Triangles
+
+#: The cache keeps the latest scene, and older ones within both of these bounds.
+MAX_SCENES, MAX_FACES = 64, 2**20
+#: Fewer rays than this are not worth another thread.
+_RAYS_PER_TASK = 2048
+#: Each edge moves out by this many roundings of its mesh's largest coordinate.
+_GROWTH = 2
+#: Embree takes no coordinate above about this.
+_LARGEST = 1e18
+_EPS = float(np.finfo(np.float32).eps)
+
+
+def _module(name: str) -> Any:
+    return importlib.import_module(f"embreex.{name}")
+
+
+@cache
+def available() -> bool:
+    try:
+        _module("rtcore_scene")
+    except ImportError:
+        return False
+    return True
+
+
+def search(triangles: Triangles, rays: Sequence[Array], limit: Array, *, any_hit: bool) -> Array:
+    """The nearest face before `limit` along rays, given as six columns, or −1.
+
+    With `any_hit`, the result only tells a hit, by 0, from a miss.
+    """
+    ray = probe(rays)
+    # Embree's rounding grows with the distance from the origin, so start at the scene's box.
+    vertices, pad = triangles.vertices, triangles.reach.max() / 1024
+    lower = vertices.min(axis=0, where=triangles.usable, initial=jnp.inf) - pad
+    upper = vertices.max(axis=0, where=triangles.usable, initial=-jnp.inf) + pad
+    enter, leave = span(ray, [*lower, *upper])
+    # It also counts t = 0 as a hit, so each coordinate takes one step of rounding forwards.
+    least = triangles.reach.min() / 1024
+    origin = jax.tree.map(
+        lambda o, d: o + jnp.sign(d) * _EPS * jnp.maximum(abs(o), least),
+        ray.origin + ray.direction * enter,
+        ray.direction,
+    )
+    live = (enter <= leave) & (enter < limit) & (origin.size() < _LARGEST)
+    origin = V3(*(jnp.where(live, o, 0) for o in origin.parts))
+    arrays = origin.stack(), ray.direction.stack(), jnp.where(live, limit - enter, -1)
+    face = jax.pure_callback(
+        partial(_search_batch, "OCCLUDED" if any_hit else "INTERSECT"),
+        jax.ShapeDtypeStruct(limit.shape, jnp.int32),
+        vertices.astype(jnp.float32),
+        triangles.faces,
+        triangles.reach.astype(jnp.float32),
+        *(array.astype(jnp.float32) for array in arrays),
+        vmap_method="expand_dims",
+    )
+    return jnp.where(live, face, -1)
+
+
+def _search_batch(query: str, *arrays: Any) -> np.ndarray:
+    """Each `vmap` has added a leading axis to every array, of length 1 where it is not mapped."""
+    arrays = tuple(map(np.asarray, arrays))
+    rank = arrays[-1].ndim - 1
+    meshes = np.broadcast_shapes(*(array.shape[:rank] for array in arrays[:3]))
+    batch = np.broadcast_shapes(*(array.shape[:rank] for array in arrays))
+    mesh = [np.broadcast_to(array, meshes + array.shape[rank:]) for array in arrays[:3]]
+    rays = [np.broadcast_to(array, batch + array.shape[rank:]) for array in arrays[3:]]
+    faces = np.empty(rays[-1].shape, np.int32)
+    for index in np.ndindex(meshes):
+        share = tuple(slice(None) if n == 1 else i for i, n in zip(index, meshes, strict=True))
+        scene = _SCENES.get(*(array[index] for array in mesh))
+        found = _cast(scene, query, *(array[share] for array in rays))
+        faces[share] = found.reshape(faces[share].shape)
+    return faces
+
+
+def _cast(
+    scene: Any, query: str, origins: np.ndarray, directions: np.ndarray, limits: np.ndarray
+) -> np.ndarray:
+    origins, directions, limits = origins.reshape(-1, 3), directions.reshape(-1, 3), limits.ravel()
+
+    def run(part: slice) -> np.ndarray:
+        # embreex refuses read-only arrays.
+        return scene.run(origins[part].copy(), directions[part].copy(), limits[part].copy(), query)
+
+    tasks = min(len(limits) // _RAYS_PER_TASK, 8 * _cores())
+    if tasks < 2:
+        return run(slice(None))
+    size = -(-len(limits) // tasks)
+    parts = [slice(start, start + size) for start in range(0, len(limits), size)]
+    return np.concatenate(list(_threads().map(run, parts)))
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _threads() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_cores(), thread_name_prefix="jaxsim-embree")
+
+
+class SceneCache:
+    """Embree's scenes, the latest first, found by comparing every byte of their geometry.
+
+    A comparison is quicker than a hash, stops at the first difference, and cannot collide.
+    """
+
+    def __init__(self) -> None:
+        self.entries: list[tuple[tuple[bytes, ...], int, Any]] = []
+        self._lock = threading.Lock()
+
+    def get(self, vertices: np.ndarray, faces: np.ndarray, reach: np.ndarray) -> Any:
+        key = (vertices.tobytes(), faces.tobytes(), reach.tobytes())
+        with self._lock:
+            for place, entry in enumerate(self.entries):
+                if entry[0] == key:
+                    self.entries.insert(0, self.entries.pop(place))
+                    return entry[2]
+            # Room is made first, so that two large scenes are never held at once.
+            totals = len(faces) + np.cumsum([size for _, size, _ in self.entries])
+            del self.entries[min(int(sum(totals <= MAX_FACES)), MAX_SCENES - 1) :]
+            self.entries.insert(0, (key, len(faces), _build(vertices, faces, reach)))
+            return self.entries[0][2]
+
+
+_SCENES = SceneCache()
+
+
+@cache
+def _device() -> Any:
+    return _module("rtcore").EmbreeDevice()
+
+
+def _build(vertices: np.ndarray, faces: np.ndarray, reach: np.ndarray) -> Any:
+    corners = vertices[faces]
+    for start in range(0, len(faces), 8192):  # which bounds the float64 temporaries
+        part = slice(start, start + 8192)
+        corners[part] = _grown(corners[part], _GROWTH * _EPS * reach[part])
+    scene = _module("rtcore_scene").EmbreeScene(_device(), robust=True)
+    _module("mesh_construction").TriangleMesh(scene, corners)
+    # The first query commits the scene, which two threads must not do at once.
+    scene.run(np.zeros((1, 3), np.float32), np.ones((1, 3), np.float32))
+    return scene
+
+
+def _grown(corners: np.ndarray, distance: np.ndarray) -> np.ndarray:
+    """Triangles with each edge moved out by `distance`, so that they overlap their neighbours.
+
+    Embree's robust mode closes edges, but lets through about 2% of the rays aimed at a vertex.
+    A sliver is left as it is, since its tip would move far.
+    """
+    points = corners.transpose(1, 2, 0).astype(np.float64, order="C")
+    with np.errstate(invalid="ignore", divide="ignore"):  # from faces that are left as they are
+        edges = points[[2, 0, 1]] - points[[1, 2, 0]]
+        lengths = np.linalg.norm(edges, axis=1, keepdims=True)
+        perimeter = lengths.sum(axis=0)
+        incentre = (lengths * points).sum(axis=0) / perimeter
+        inradius = np.linalg.norm(np.cross(edges[0], edges[1], axis=0), axis=0) / perimeter
+        grown = points + (points - incentre) * (distance / inradius)
+        return np.where(perimeter < 1024 * inradius, grown, points).transpose(2, 0, 1)
