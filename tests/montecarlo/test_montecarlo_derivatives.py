@@ -15,7 +15,7 @@ from jaxsim.montecarlo import integrate, next_float32, pcg32
 KEY = jax.random.key(0)
 K, DK = 1.85407, 0.847213  # the elliptic integral at m = 0.5 and its slope, as in Enoki's test45
 long = pytest.mark.validate
-MODES = [jax.jacrev, pytest.param(jax.jacfwd, marks=long)]
+MODES = [jax.jacrev, *(pytest.param(mode, marks=long) for mode in (jax.jacrev, jax.jacfwd))]
 
 
 def elliptic(x, m):
@@ -81,14 +81,15 @@ POINTS = np.array([[0.2, 1.5, 0.7, 1.3], [1.0, -0.5, -1.2, 0.8], [0.4, 0.4, 0.9,
     ("outer", "inner"),
     [
         (jax.jacfwd, jax.jacrev),
+        pytest.param(jax.jacfwd, jax.jacrev, marks=long),
         pytest.param(jax.jacrev, jax.jacrev, marks=long),
         pytest.param(jax.jacrev, jax.jacfwd, marks=long),
         pytest.param(jax.jacfwd, jax.jacfwd, marks=long),
     ],
 )
-def test_first_and_second_derivatives_by_limits_arguments_and_closures(outer, inner):
+def test_first_and_second_derivatives_by_limits_arguments_and_closures(jit, outer, inner):
     def derivatives(fn):
-        return jax.jit(jax.vmap(outer(lambda p: (inner(fn)(p),) * 2, has_aux=True)))(POINTS)
+        return jit(jax.vmap(outer(lambda p: (inner(fn)(p),) * 2, has_aux=True)))(POINTS)
 
     found = derivatives(lambda p: estimated(p, key=KEY).value)
     for ours, theirs in zip(found, derivatives(exact), strict=True):
@@ -96,7 +97,7 @@ def test_first_and_second_derivatives_by_limits_arguments_and_closures(outer, in
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_equal_limits_give_zero_where_the_integrand_is_singular(mode):
+def test_equal_limits_give_zero_where_the_integrand_is_singular(jit, mode):
     def fn(x, a):
         return jnp.stack([a / jnp.sqrt(x), jnp.sqrt(a * x), jnp.sin(a * x) / x, a * jnp.log(x)])
 
@@ -106,7 +107,7 @@ def test_equal_limits_give_zero_where_the_integrand_is_singular(mode):
         return found.value, found
 
     upper = np.array([0.0, 1.0])
-    (by_a, by_upper), found = jax.jit(mode(both, (0, 1), has_aux=True))(1.0, upper)
+    (by_a, by_upper), found = jit(mode(both, (0, 1), has_aux=True))(1.0, upper)
     np.testing.assert_array_equal([found.value[0], found.stderr[0], by_a[0]], 0)
     np.testing.assert_allclose(by_a[1], [2, 1 / 3, np.sin(1), -1], rtol=0.02)
     assert by_upper[0, 1:3, 0] == pytest.approx([0, 1], abs=1e-6)
@@ -129,12 +130,12 @@ def test_derivatives_of_a_tail(mode):
     np.testing.assert_allclose(jax.jit(mode(tail))(np.array([1, 0.5])), expected, rtol=1e-4)
 
 
-def test_stderr_has_a_finite_and_right_derivative_even_without_spread():
+def test_stderr_has_a_finite_and_right_derivative_even_without_spread(jit):
     def errors(a):
         found = integrate(lambda x: jnp.stack([a * x, a, (a - 2) * x]), 0, 1, key=KEY, samples=64)
         return found.stderr, found.stderr
 
-    slopes, stderr = jax.jit(jax.jacrev(errors, has_aux=True))(2.0)
+    slopes, stderr = jit(jax.jacrev(errors, has_aux=True))(2.0)
     np.testing.assert_allclose(slopes, stderr / 2, rtol=1e-3)
 
 
@@ -159,7 +160,7 @@ def test_a_third_derivative_and_a_nested_integral():
     assert found == pytest.approx(1 / 20, rel=0.02)
 
 
-def test_integrands_may_have_tables_custom_vjps_and_callbacks():
+def test_integrands_may_have_tables_custom_vjps_and_callbacks(jit):
     @jax.custom_vjp
     def doubling_its_gradient(x):
         return x
@@ -174,7 +175,7 @@ def test_integrands_may_have_tables_custom_vjps_and_callbacks():
 
         return integrate(fn, 0, 1, key=KEY, samples=2**13).value
 
-    found, gradient = jax.jit(jax.value_and_grad(value))(np.arange(4.0), np.array([0, 0, 1, 3]))
+    found, gradient = jit(jax.value_and_grad(value))(np.arange(4.0), np.array([0, 0, 1, 3]))
     assert found == pytest.approx(1, abs=3e-3)
     np.testing.assert_allclose(gradient, [1, 0.5, 0, 0.5], atol=3e-3)
     assert seen

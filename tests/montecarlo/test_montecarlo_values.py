@@ -43,7 +43,7 @@ def over_keys(count, fn, lower, upper, **options):
     ("sampler", "samples"),
     [
         ("sobol", 2**14),
-        ("random", 1000),
+        pytest.param("random", 1000, marks=long),
         pytest.param("sobol", 100, marks=long),
         pytest.param("sobol", 1024, marks=long),
         pytest.param("sobol", 10_000, marks=long),
@@ -59,6 +59,7 @@ def test_two_standard_errors_cover_the_truth_and_there_is_no_bias(sampler, sampl
     assert np.all(np.abs(errors.mean(axis=0)) < 4 * errors.std(axis=0) / 1000**0.5 + 2e-7)
 
 
+@long
 def test_sobol_keeps_its_rate_at_a_count_that_is_no_power_of_two():
     found = integrate(jnp.exp, 0, 1, key=KEY, samples=100_000)
     assert abs(found.value - (np.e - 1)) < 3 * found.stderr < 3e-6  # random gives 5e-3
@@ -91,12 +92,12 @@ def test_float32_holds_at_large_counts_and_stderr_includes_its_rounding(samples)
     assert slope == pytest.approx(0.1, rel=1e-6)
 
 
-def test_results_keep_their_structure_and_any_scale():
+def test_results_keep_their_structure_and_any_scale(jit):
     def fn(x, power, name):
         scaled = jnp.array([1e-30, 1.0, 1e30]) * x**power
         return {name: scaled, "rest": (1, x < 1, 0.0, jnp.exp(1j * x), jnp.zeros((0, 2)))}
 
-    found = integrate(fn, 0, 2, 2, "scaled", key=KEY, sampler="random")
+    found = jit(lambda: integrate(fn, 0, 2, 2, "scaled", key=KEY, sampler="random"))()
     assert jax.tree.structure(found.value) == jax.tree.structure(found.stderr)
     scales = np.array([1e-30, 1.0, 1e30])
     np.testing.assert_allclose(found.value["scaled"] / scales, 8 / 3, rtol=0.03)
@@ -108,16 +109,16 @@ def test_results_keep_their_structure_and_any_scale():
     assert abs(wave - (np.exp(2j) - 1) / 1j) < 3 * found.stderr["rest"][3] < 0.03
 
 
-def test_64_dimensions():
+def test_64_dimensions(jit):
     def fn(x):
         return jnp.stack([x.sum(), jnp.prod(1 + 0.3 * (x - 0.5)), x[62] * x[63]])
 
-    found = integrate(fn, np.zeros(64), 1.0, key=KEY)
+    found = jit(lambda: integrate(fn, np.zeros(64), 1.0, key=KEY))()
     assert np.all(np.abs(found.value - np.array([32, 1, 0.25])) < 4 * found.stderr)
     assert np.all(found.stderr < np.array([1e-4, 3e-3, 1e-4]))
 
 
-def test_limits_may_be_infinite_reversed_equal_and_traced():
+def test_limits_may_be_infinite_reversed_equal_and_traced(jit):
     cases = [
         ((-INF, -INF), (INF, INF), np.pi**1.5),
         ((0, -INF), (INF, 1), np.pi**0.5 / 2 * 0.75 * np.pi),
@@ -134,7 +135,7 @@ def test_limits_may_be_infinite_reversed_equal_and_traced():
     def one(lower, upper):
         return integrate(lambda x: jnp.exp(-(x[0] ** 2)) / (1 + x[1] ** 2), lower, upper, key=KEY)
 
-    found = jax.jit(jax.vmap(one))(lower, upper)
+    found = jit(jax.vmap(one))(lower, upper)
     np.testing.assert_allclose(found.value, truth, rtol=5e-4)
     assert np.all((np.abs(found.value - truth) <= 4 * found.stderr)[:-1])
 
