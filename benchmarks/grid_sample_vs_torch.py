@@ -1,7 +1,6 @@
 """Time `grid_sample` beside PyTorch's, on the CPU, after checking that the two agree."""
 
 import argparse
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -60,9 +59,7 @@ def jaxsim_jobs(mode: str, data: list[np.ndarray]) -> dict[str, Job]:
 def torch_jobs(mode: str, data: list[np.ndarray]) -> dict[str, Job]:
     leaves = [torch.tensor(x, requires_grad=True) for x in data[:2]]
     cotangent = torch.tensor(data[2])
-    sample: Callable[[], torch.Tensor] = partial(
-        torch.nn.functional.grid_sample, *leaves, mode, align_corners=False
-    )
+    sample = partial(torch.nn.functional.grid_sample, *leaves, mode, align_corners=False)
 
     def backward() -> Any:
         output = sample()
@@ -89,8 +86,10 @@ def main() -> None:
             for expected, found in zip(peer[work](), ours[work](), strict=True):
                 expected = expected.detach().numpy()
                 np.testing.assert_allclose(found, expected, atol=1e-4 * np.abs(expected).max())
+            # Each runs twice in a turn, and the second counts: by then its own threads are awake,
+            # and the other's have stopped spinning.
             turns = max(1, rounds // 5) if work == "second order" else rounds
-            theirs, mine = median_seconds([peer[work], ours[work]], turns)
+            _, theirs, _, mine = median_seconds([peer[work]] * 2 + [ours[work]] * 2, turns)
             print(
                 f"| {'×'.join(map(str, shape))} | {mode} | {points} | {work} "
                 f"| {theirs * 1e3:.1f} | {mine * 1e3:.1f} | {theirs / mine:.2f}× |",

@@ -12,7 +12,7 @@ from timing import Job, machine, median_seconds
 from jaxsim import nn
 
 SIZES = [(128, 64), (64, 128)]  # Warp's profile uses the first for PyTorch, and the second itself
-LEAST_ROWS = 2**16  # small batches are repeated until a timing covers this many
+LEAST_ROWS = 2**17  # small batches are repeated until a timing covers this many
 
 
 def jobs(inputs: int, outputs: int, rows: int) -> dict[str, tuple[Job, Job]]:
@@ -45,9 +45,9 @@ def repeat(job: Job, times: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--powers", type=int, nargs="+", default=range(10, 20), help="of 2, in rows"
+        "--powers", type=int, nargs="+", default=[10, 12, 14, 17, 19], help="of 2, in rows"
     )
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=7)
     options = parser.parse_args()
     print(f"{machine()}, PyTorch {torch.__version__}\n")
     print("| Layer | Rows | Work | PyTorch, ms | jaxsim, ms | Speed-up |")

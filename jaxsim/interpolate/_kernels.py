@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int
 from jaxsim._fusion import materialize
 
 _VECTOR = 8  # float32 numbers in a CPU's vector register
-_CHUNK = 2**17  # numbers that a CPU scatters at a time, so that they stay in its cache
+_CHUNK = 2**18  # numbers that a CPU scatters at a time, so that they stay in its cache
 
 
 def gather(
@@ -79,10 +79,8 @@ def scatter(
 def _read(index: Int[Array, "n k p"], rows: Float[Array, "n s c"]) -> list[Float[Array, "n p c"]]:
     # One gather for each tap, since XLA:CPU is far slower to sum over an axis of a larger one.
     def read(rows: Array, at: Array) -> Array:
-        inside = rows.at[jnp.maximum(at, 0)].get(
-            mode="promise_in_bounds", wrap_negative_indices=False
-        )
-        return jnp.where(at[:, None] >= 0, inside, 0)
+        found = rows.at[at].get(mode="clip", wrap_negative_indices=False)
+        return jnp.where(at[:, None] >= 0, found, 0)  # a zero weight would not hide a NaN
 
     return [jax.vmap(read)(rows, at) for at in jnp.unstack(index, axis=1)]
 
@@ -93,7 +91,8 @@ def _add(
     weights: Float[Array, "k p"],
     samples: Float[Array, "c p"],
 ) -> Float[Array, "s c"]:
-    updates = weights.T[:, :, None] * samples.T[:, None, :]
+    by_point = _rows(samples[None])[0] if len(samples) >= _VECTOR else samples.T
+    updates = weights.T[:, :, None] * by_point[:, None, :]
     return rows.at[index.T].add(updates, mode="drop", wrap_negative_indices=False)
 
 

@@ -82,7 +82,7 @@ def test_few_mapped_points_make_no_copy_of_a_large_input(channels):
         pytest.param(2, 16, 5000, False, id="gpu"),
         pytest.param(2, 16, 5000, True, id="chunks of points and a remainder"),
         pytest.param(5, 9, 1500, True, id="chunks of images and a remainder"),
-        pytest.param(1, 1, 2**16, True, id="whole chunks", marks=pytest.mark.validate),
+        pytest.param(1, 1, 2**17, True, id="whole chunks", marks=pytest.mark.validate),
     ],
 )
 def test_kernels_match_numpy(batch, channels, points, cpu, float64):
