@@ -23,11 +23,11 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 from jaxtyping import Float, UInt32
 
+from jaxsim._callback import Callback
 from jaxsim._fusion import materialize
 from jaxsim.montecarlo import _sobol
 from jaxsim.montecarlo._box import Box
 from jaxsim.montecarlo._integrand import weighted, where_active
-from jaxsim.montecarlo._program import Program
 from jaxsim.montecarlo._replay import replayed_sum
 from jaxsim.montecarlo._samplers import Unit, power_of_two, to_unit
 
@@ -39,7 +39,7 @@ _MOST_SEGMENTS = 2**15  # of one line, so that its probes stay apart in float32
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
 def with_boundary_term(
-    samples: int, chunk: int, mean: Any, fn: Program, region: Program, box: Box, key: Array
+    samples: int, chunk: int, mean: Any, fn: Callback, region: Callback, box: Box, key: Array
 ) -> Any:
     """`mean`, the integral over the unit cube, with the boundary's term in its derivative."""
     return mean
@@ -73,7 +73,7 @@ def _jvp(samples: int, chunk: int, primals: tuple, tangents: tuple) -> tuple[Any
 with_boundary_term.defjvp(_jvp, symbolic_zeros=True)
 
 
-def _swept(fn: Program, region: Program, box: Box, key: Array, samples: int, chunk: int) -> Any:
+def _swept(fn: Callback, region: Callback, box: Box, key: Array, samples: int, chunk: int) -> Any:
     """∫ f g / |∇g| dS with all but g held fixed, so that its derivative is the boundary's term.
 
     Each axis has a Sobol net of lines, and these are cut into about `samples` segments in all.

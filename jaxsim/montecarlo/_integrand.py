@@ -9,12 +9,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxsim import lanes
+from jaxsim._callback import Callback
 from jaxsim.montecarlo._box import Box
-from jaxsim.montecarlo._program import Program
 from jaxsim.montecarlo._samplers import Unit
 
 
-def weighted(fn: Program, x: Array, weight: Array) -> Any:
+def weighted(fn: Callback, x: Array, weight: Array) -> Any:
     """The integrand times a weight, such as the one that `Box.locate` returns with `x`."""
     return jax.tree.map(lambda f: weight * f, fn(x))
 
@@ -29,7 +29,7 @@ def where_active(active: Array, fn: Callable[..., Any], *operands: Any) -> Any:
     return lanes.cond(active, fn, zeros, *operands)
 
 
-def avoid_singular_limit(fn: Program, box: Box) -> tuple[Box, Array]:
+def avoid_singular_limit(fn: Callback, box: Box) -> tuple[Box, Array]:
     """Choose where a flat box is sampled, and say whether `fn` is singular there.
 
     Between equal limits the integral is 0, but its derivative by a limit is the integrand, which

@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxsim import _checks
+from jaxsim._callback import Callback
 from jaxsim._fusion import materialize
 from jaxsim.montecarlo import _pcg32
 from jaxsim.montecarlo._boundary import with_boundary_term
@@ -20,7 +21,7 @@ from jaxsim.montecarlo._box import Box
 from jaxsim.montecarlo._estimate import Estimate, mean_and_error
 from jaxsim.montecarlo._integrand import avoid_singular_limit, detach_if, weighted, where_active
 from jaxsim.montecarlo._pcg32 import PCG32
-from jaxsim.montecarlo._program import Program, trace
+from jaxsim.montecarlo._program import trace
 from jaxsim.montecarlo._replay import replayed_sum
 from jaxsim.montecarlo._samplers import Nets, Stream
 from jaxsim.montecarlo._sobol import MAX_DIMENSIONS
@@ -59,10 +60,9 @@ def integrate(
         chunk: How many points are evaluated at once. The default is 2¹² on a CPU, and else 2¹⁶.
 
     Example:
-        >>> def area(power):
-        ...     return integrate(jnp.power, 0, 1, power, key=jax.random.key(0)).value
-        >>> print(f"{jax.grad(area)(1.0):.3f}")
-        -0.250
+        >>> area = integrate(jnp.power, 0, 1, 3.0, key=jax.random.key(0))
+        >>> print(f"{area.value:.4f}")
+        0.2500
     """
     if _checks.count("samples", samples) > _MAX_SAMPLES:
         raise ValueError(
@@ -81,8 +81,8 @@ def integrate(
 
 @functools.partial(jax.jit, static_argnums=(4, 5, 6))
 def _integrate(
-    fn: Program,
-    region: Program | None,
+    fn: Callback,
+    region: Callback | None,
     box: Box,
     source: Array | PCG32,
     samples: int,
@@ -120,7 +120,7 @@ def _integrate(
     )
 
 
-def _sum_by_slot(fn: Program, region: Program | None, box: Box, points: Nets | Stream) -> Any:
+def _sum_by_slot(fn: Callback, region: Callback | None, box: Box, points: Nets | Stream) -> Any:
     counts, at = points.counts, functools.partial(weighted, fn)
 
     def term(index: Array) -> Any:
@@ -213,7 +213,7 @@ def _limit(name: str, value: Any, dtype: Any) -> Any:
     return known
 
 
-def _trace(name: str, fn: Any, convert: Callable, box: Box, args: tuple[Any, ...]) -> Program:
+def _trace(name: str, fn: Any, convert: Callable, box: Box, args: tuple[Any, ...]) -> Callback:
     if not callable(fn):
         raise TypeError(f"{name} must be a function of (x, *args), but it is {fn!r}.")
 

@@ -51,17 +51,16 @@ def test_enokis_elliptic_integral_as_a_loop_with_a_pcg32_in_its_state():
     assert through_the_loop == pytest.approx((K, DK), rel=5e-4)
 
 
-def test_enokis_elliptic_integral_for_each_of_100_keys():
-    def value(m, key):
-        return integrate(elliptic, 0, np.pi / 2, m, key=key).value
+@pytest.mark.parametrize("mode", MODES)
+def test_enokis_elliptic_integral_for_each_of_100_keys(jit, mode):
+    def twice(m, key):
+        return (integrate(elliptic, 0, np.pi / 2, m, key=key).value,) * 2
 
-    def both_modes(key):
-        return jax.jvp(lambda m: value(m, key), (0.5,), (1.0,)), jax.grad(value)(0.5, key)
-
-    (values, forward), reverse = jax.jit(jax.vmap(both_modes))(jax.random.split(KEY, 100))
+    both = jit(jax.vmap(mode(twice, has_aux=True), (None, 0)))
+    slopes, values = both(0.5, jax.random.split(KEY, 100))
     np.testing.assert_allclose(values, K, rtol=5e-4)
-    np.testing.assert_allclose([forward, reverse], DK, rtol=5e-4)
-    assert len(set(forward.tolist())) > 50
+    np.testing.assert_allclose(slopes, DK, rtol=5e-4)
+    assert len(set(slopes.tolist())) > 50
 
 
 def estimated(p, **options):
@@ -198,16 +197,16 @@ def reverse(fn):
     return lambda p: jax.grad(fn)(p) @ p
 
 
-def temporary_bytes(fn):
-    return jax.jit(fn).lower(np.ones(3)).compile().memory_analysis().temp_size_in_bytes
+def temporary_bytes(jit, fn):
+    return jit(fn).lower(np.ones(3)).compile().memory_analysis().temp_size_in_bytes
 
 
-def test_memory_of_a_second_derivative_does_not_grow_with_samples():
+def test_memory_of_a_second_derivative_does_not_grow_with_samples(jit):
     def value(p, samples):
         return integrate(lambda x, a: a * p[1] * x, 0, 1, p[0], key=KEY, samples=samples).value
 
     few, many = (
-        temporary_bytes(reverse(reverse(partial(value, samples=n)))) for n in (2**14, 2**30)
+        temporary_bytes(jit, reverse(reverse(partial(value, samples=n)))) for n in (2**14, 2**30)
     )
     assert many <= 1.05 * few < 2e5
 
@@ -222,7 +221,7 @@ def test_memory_of_a_second_derivative_does_not_grow_with_samples():
         ([reverse], {"region": lambda x, a: a - x @ x}),
     ],
 )
-def test_memory_does_not_grow_with_samples_in_any_mode(modes, options):
+def test_memory_does_not_grow_with_samples_in_any_mode(jit, modes, options):
     def value(p, samples):
         def fn(x, a):
             return jnp.sin(a * p[2] * x @ x)
@@ -232,6 +231,6 @@ def test_memory_does_not_grow_with_samples_in_any_mode(modes, options):
     def derivative(samples):
         return reduce(lambda fn, mode: mode(fn), modes, partial(value, samples=samples))
 
-    few, many = temporary_bytes(derivative(2**14)), temporary_bytes(derivative(2**30))
+    few, many = temporary_bytes(jit, derivative(2**14)), temporary_bytes(jit, derivative(2**30))
     print(f"{few} bytes for 2**14 samples, and {many} for 2**30")
     assert many <= 1.05 * few < 2e6

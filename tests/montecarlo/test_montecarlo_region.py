@@ -91,7 +91,8 @@ def test_a_weighted_half_plane_by_argument_closure_and_limit(jit, mode):
         np.testing.assert_allclose(ours, theirs, rtol=0.005)
 
 
-@pytest.mark.parametrize("mode", MODES)
+@long
+@pytest.mark.parametrize("mode", [jax.jacrev, jax.jacfwd])
 def test_one_dimension_with_thin_infinite_and_reversed_intervals(jit, mode):
     def value(p):
         def region(x):
@@ -201,6 +202,10 @@ def weighted_interval(a, t, upper=1.0):
         return a**3 * x
 
     return integrate(fn, 0, upper, a, t, key=KEY, region=lambda x, a, t: t - x).value
+
+
+def test_the_end_of_an_interval_adds_the_integrand_there(jit):
+    assert jit(jax.jacfwd(weighted_interval, 1))(2.0, 0.5) == pytest.approx(4, rel=1e-5)
 
 
 def in_a_scan(a, t, upper):

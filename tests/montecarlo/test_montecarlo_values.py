@@ -32,11 +32,11 @@ def assorted(x):
 ASSORTED = np.r_[np.e - 1, (np.e - 1) ** 3, 0, 0.29, -1, np.pi / 4, np.pi / 6, 0.5, 0.045, JUMPS]
 
 
-def over_keys(count, fn, lower, upper, **options):
+def over_keys(jit, count, fn, lower, upper, **options):
     def one(key):
         return integrate(fn, lower, upper, key=key, **options)
 
-    return jax.jit(lambda: jax.lax.map(one, jax.random.split(KEY, count)))()
+    return jit(lambda: jax.lax.map(one, jax.random.split(KEY, count)))()
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,7 @@ def over_keys(count, fn, lower, upper, **options):
     ],
 )
 def test_two_standard_errors_cover_the_truth_and_there_is_no_bias(sampler, samples):
-    found = over_keys(1000, assorted, (0, 0, 0), 1, sampler=sampler, samples=samples)
+    found = over_keys(jax.jit, 1000, assorted, (0, 0, 0), 1, sampler=sampler, samples=samples)
     errors = np.asarray(found.value, float) - ASSORTED
     coverage = np.mean(np.abs(errors) <= 2 * found.stderr, axis=0)
     print(f"{sampler}, {samples} samples: coverage {coverage.min():.1%} to {coverage.max():.1%}")
@@ -66,8 +66,8 @@ def test_sobol_keeps_its_rate_at_a_count_that_is_no_power_of_two():
 
 
 @pytest.mark.parametrize("samples", [3, *(pytest.param(n, marks=long) for n in (2, 17, 33))])
-def test_a_few_samples_are_unbiased_and_honest(samples):
-    found = over_keys(2000, lambda x: x, 0, 1, samples=samples)
+def test_a_few_samples_are_unbiased_and_honest(jit, samples):
+    found = over_keys(jit, 2000, lambda x: x, 0, 1, samples=samples)
     assert found.value.mean() == pytest.approx(0.5, abs=0.015)
     assert np.mean(np.abs(found.value - 0.5) <= 2 * found.stderr) >= 0.9
 
@@ -141,8 +141,8 @@ def test_limits_may_be_infinite_reversed_equal_and_traced(jit):
 
 
 @long
-def test_a_gaussian_in_eight_unbounded_dimensions():
-    found = over_keys(200, lambda x: jnp.exp(-x @ x / 2), [-INF] * 8, INF)
+def test_a_gaussian_in_eight_unbounded_dimensions(jit):
+    found = over_keys(jit, 200, lambda x: jnp.exp(-x @ x / 2), [-INF] * 8, INF)
     assert np.mean(np.abs(found.value - (2 * np.pi) ** 4) < 2 * found.stderr) > 0.88
     assert found.value.mean() == pytest.approx((2 * np.pi) ** 4, rel=0.01)
 
