@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from equinox.internal import while_loop as equinox_loop
 from jax import lax
-from timing import Job, machine, median_seconds, working_bytes
+from timing import Job, machine, warm_seconds, working_bytes
 
 from jaxsim import lanes
 
@@ -25,14 +25,12 @@ RANDOM = np.random.default_rng(0)
 
 def compare(work: str, jobs: dict[str, Job], rounds: int, *, rtol: float = 1e-3) -> None:
     """Print a row for each peer, after checking its result against jaxsim's."""
-    expected = jobs["jaxsim"]()
-    for name, job in jobs.items():
-        for found, wanted in zip(job(), expected, strict=True):
+    job = jobs.pop("jaxsim")
+    for name, peer in jobs.items():
+        for found, wanted in zip(peer(), job(), strict=True):
             atol = rtol * np.abs(wanted).max()
             np.testing.assert_allclose(np.squeeze(found), wanted, atol=atol, err_msg=name)
-    seconds = dict(zip(jobs, median_seconds(list(jobs.values()), rounds), strict=True))
-    ours = seconds.pop("jaxsim")
-    for name, theirs in seconds.items():
+        theirs, ours = warm_seconds([peer, job], rounds)
         row = f"| {work} | {name} | {1e3 * theirs:.1f} | {1e3 * ours:.1f} | {theirs / ours:.2f}× |"
         print(row, flush=True)
 
@@ -101,9 +99,8 @@ def drjit_loop(x: np.ndarray, rate: float, steps: np.ndarray) -> Job:
     return run
 
 
-def loops(rounds: int) -> str:
+def loops(work: str, steps: np.ndarray, rounds: int) -> str:
     x, rate = RANDOM.uniform(0.5, 2.5, LANES).astype(np.float32), 0.02
-    steps = RANDOM.integers(1, 61, LANES, dtype=np.int32)
     args = jnp.asarray(x), jnp.float32(rate), jnp.asarray(steps)
     ours, memory = gradient(jaxsim_loop, *args)
     jobs = {
@@ -114,9 +111,9 @@ def loops(rounds: int) -> str:
     if dr.has_backend(dr.JitBackend.LLVM):
         jobs["Dr.Jit"] = drjit_loop(x, rate, steps)
     else:
-        print("| Loop, gradient | Dr.Jit needs LLVM 19: set DRJIT_LIBLLVM_PATH | | | |")
-    compare("Loop, gradient", jobs, rounds)
-    return f"Loop, gradient: {memory / 1e6:.1f} MB"
+        print(f"| {work} | Dr.Jit needs LLVM 19: set DRJIT_LIBLLVM_PATH | | | |")
+    compare(work, jobs, rounds)
+    return f"{work}: {memory / 1e6:.1f} MB"
 
 
 def lookup(cond: Callable[..., Any], depth: int, table: Any, x: Any, index: Any) -> Any:
@@ -147,7 +144,7 @@ def histogram(bins: int, rounds: int) -> None:
         RANDOM.integers(0, bins, VALUES, dtype=np.int32),
         RANDOM.random(VALUES, np.float32),
     )
-    args, (target, index, value) = jax.device_put(arrays), map(torch.from_numpy, arrays)
+    args, (target, index, value) = jax.device_put(arrays), map(torch.tensor, arrays)
     add, wide = jax.jit(lanes.scatter_add), index.long()
     jobs = {
         "jaxsim": lambda: (add(*args),),
@@ -159,13 +156,20 @@ def histogram(bins: int, rounds: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=5)
     rounds = parser.parse_args().rounds
     jax.config.update("jax_platforms", "cpu")
     peers = f"Equinox {equinox.__version__}, Dr.Jit {dr.__version__}, PyTorch {torch.__version__}"
     print(f"{machine()}, {peers}\n")
     print("| Work | Peer | Peer, ms | jaxsim, ms | Speed-up |\n|---|---|---|---|---|")
-    memory = [loops(rounds), branches(1, rounds), branches(2, rounds)]
+    even = RANDOM.integers(1, 61, LANES, dtype=np.int32)
+    tailed = RANDOM.geometric(1 / 30, LANES).astype(np.int32)
+    memory = [
+        loops("Loop of 1 to 60 steps, gradient", even, rounds),
+        loops(f"Loop of 1 to {tailed.max()} steps, gradient", tailed, rounds),
+        branches(1, rounds),
+        branches(2, rounds),
+    ]
     for bins in (1000, 1_000_000):
         histogram(bins, rounds)
     print("", *memory, sep="\n")

@@ -24,6 +24,14 @@ def median_seconds(jobs: list[Job], rounds: int) -> list[float]:
     return [statistics.median(record[1:]) for record in times]
 
 
+def warm_seconds(jobs: list[Job], rounds: int) -> list[float]:
+    """As `median_seconds`, but each job runs twice in its turn, and the second run counts.
+
+    By then the job before it has stopped its threads, and no longer slows the supply of memory.
+    """
+    return median_seconds([job for job in jobs for _ in range(2)], rounds)[1::2]
+
+
 def working_bytes(compiled: jax.stages.Compiled) -> int:
     """XLA's own count of a compiled function's temporary and output buffers."""
     memory = compiled.memory_analysis()
