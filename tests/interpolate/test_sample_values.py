@@ -22,9 +22,8 @@ QUICK = {
     "2d_a/ac0/bilinear/reflection",
     "2d_a/ac1/bicubic/reflection",
     "2d_a/ac0/nearest/zeros",
-    "2d_b/ac1/bilinear/border",
+    "2d_one/ac1/bilinear/border",
     "3d_a/ac0/trilinear/zeros",
-    "3d_one/ac1/trilinear/reflection",
 }
 
 
