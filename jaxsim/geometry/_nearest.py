@@ -16,7 +16,7 @@ from jax.custom_batching import custom_vmap
 
 from jaxsim._fusion import materialize
 from jaxsim.geometry._bvh import WIDTH, Bvh, level_sizes
-from jaxsim.geometry._vectors import choose, columns_at, lesser, rows_at
+from jaxsim.geometry._vectors import choose, columns_at, in_chunks, lesser, rows_at
 
 
 class Measure(NamedTuple):
@@ -35,16 +35,17 @@ class Measure(NamedTuple):
 
 
 class Pool(NamedTuple):
-    """How many queries walk at once, and how many steps they take between refills."""
+    """How many queries walk at once, their steps between refills, and how many are queued."""
 
     lanes: int
     steps: int
+    queue: int
 
 
-#: Small enough to stay in cache.
-CPU_POOL = Pool(lanes=512, steps=4)
+#: Small enough to stay in cache, and for XLA not to spread each refill over threads.
+CPU_POOL = Pool(lanes=512, steps=4, queue=2**15)
 #: Large enough to fill a GPU, where each refill also costs a round trip to the host.
-ACCELERATOR_POOL = Pool(lanes=2**18, steps=8)
+ACCELERATOR_POOL = Pool(lanes=2**18, steps=8, queue=2**24)
 _BLOCK = 12
 
 
@@ -146,10 +147,27 @@ def _walk_forest(
     queries: Array,
     limit: Array,
 ) -> tuple[Array, Array]:
-    shape, total = limit.shape, limit.size
-    if total == 0:
+    """The distances and slots for a stack of trees, each with its own row of queries."""
+    if limit.size == 0:
         return limit, jnp.zeros_like(limit, jnp.int32)
-    queries, limit = lax.collapse(queries, 0, 2), limit.ravel()
+    trees = lax.broadcasted_iota(jnp.int32, limit.shape, 0)
+    lanes = tuple(lax.collapse(array, 0, 2) for array in (trees, queries, limit))
+    walk = partial(_walk_queue, measure, any_item, pool, boxes, items)
+    distances, slots = in_chunks(walk, lanes, pool.queue)
+    return distances.reshape(limit.shape), slots.reshape(limit.shape)
+
+
+def _walk_queue(
+    measure: Measure,
+    any_item: bool,
+    pool: Pool,
+    boxes: Array,
+    items: Array,
+    trees: Array,
+    queries: Array,
+    limit: Array,
+) -> tuple[Array, Array]:
+    total = len(limit)
 
     def unfinished(state: Any) -> Array:
         taken, _, walk, _ = state
@@ -163,7 +181,7 @@ def _walk_forest(
         fresh = 0, _BYTE, 0, rows_at(limit, row), -1
         walk = _Walk(*choose(idle & (query < total), fresh, tuple(walk)))
         probe = materialize(measure.probe(columns_at(queries, row)))
-        step = partial(_step, measure, any_item, boxes, items, row // shape[1], probe)
+        step = partial(_step, measure, any_item, boxes, items, rows_at(trees, row), probe)
         walk = lax.fori_loop(0, pool.steps, lambda _, walk: step(walk), walk)
         results = (
             distances.at[query].set(walk.distance, mode="drop", unique_indices=True),
@@ -176,8 +194,7 @@ def _walk_forest(
     idle = _Walk(lanes(jnp.int32), lanes(jnp.uint32), lanes(jnp.uint32), lanes(), lanes(jnp.int32))
     results = (zeros(shape=total), zeros(jnp.int32, total))
     start = (zeros(jnp.int32), lanes(jnp.int32), idle, results)
-    distances, slots = lax.while_loop(unfinished, refill_and_walk, start)[-1]
-    return distances.reshape(shape), slots.reshape(shape)
+    return lax.while_loop(unfinished, refill_and_walk, start)[-1]
 
 
 def _step(

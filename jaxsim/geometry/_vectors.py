@@ -1,5 +1,6 @@
 """3-vectors as three arrays, which XLA vectorises, and which no reduced-precision matmul sees."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -89,3 +90,18 @@ def rows_at(table: Array, index: Array) -> Array:
 def columns_at(table: Array, index: Array) -> tuple[Array, ...]:
     """The columns of `rows_at`, each contiguous, so that formulas on them vectorise."""
     return jnp.unstack(materialize(rows_at(table, index).T))
+
+
+def in_chunks(fn: Callable[..., Any], arrays: tuple[Array, ...], most: int) -> Any:
+    """`fn(*arrays)`, row by row, with the working memory of `most` rows, in reverse mode too."""
+    count = len(arrays[0])
+    chunks = -(-count // most)
+    if chunks <= 1:
+        return fn(*arrays)
+    size = -(-count // chunks)
+
+    def split(x: Array) -> Array:
+        return jnp.concatenate([x, x[: chunks * size - count]]).reshape(chunks, size, *x.shape[1:])
+
+    results = lax.map(jax.checkpoint(lambda chunk: fn(*chunk)), tuple(map(split, arrays)))
+    return jax.tree.map(lambda x: lax.collapse(x, 0, 2)[:count], results)

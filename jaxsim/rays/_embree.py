@@ -6,14 +6,15 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxsim.geometry._vectors import V3
+from jaxsim._fusion import materialize
+from jaxsim.geometry._vectors import V3, choose
 from jaxsim.rays._probe import probe, span
 from jaxsim.rays._triangles import Triangles
 
@@ -44,14 +45,14 @@ def available() -> bool:
 def search(triangles: Triangles, rays: Sequence[Array], limit: Array, *, any_hit: bool) -> Array:
     """The nearest face before `limit` along rays, given as six columns, or −1.
 
-    With `any_hit`, the result only tells a hit, by 0, from a miss.
+    With `any_hit`, the result only tells a hit from a miss.
     """
     ray = probe(rays)
     # Embree's rounding grows with the distance from the origin, so start at the scene's box.
     vertices, pad = triangles.vertices, triangles.reach.max() / 1024
     lower = vertices.min(axis=0, where=triangles.usable, initial=jnp.inf) - pad
     upper = vertices.max(axis=0, where=triangles.usable, initial=-jnp.inf) + pad
-    enter, leave = span(ray, [*lower, *upper])
+    enter, leave = materialize(span(ray, [*lower, *upper]))
     # It also counts t = 0 as a hit, so each coordinate takes one step of rounding forwards.
     least = triangles.reach.min() / 1024
     origin = jax.tree.map(
@@ -60,7 +61,7 @@ def search(triangles: Triangles, rays: Sequence[Array], limit: Array, *, any_hit
         ray.direction,
     )
     live = (enter <= leave) & (enter < limit) & (origin.size() < _LARGEST)
-    origin = V3(*(jnp.where(live, o, 0) for o in origin.parts))
+    origin = materialize(choose(live, origin, V3(0, 0, 0)))
     arrays = origin.stack(), ray.direction.stack(), jnp.where(live, limit - enter, -1)
     face = jax.pure_callback(
         partial(_search_batch, "OCCLUDED" if any_hit else "INTERSECT"),
@@ -92,13 +93,14 @@ def _search_batch(query: str, *arrays: Any) -> np.ndarray:
 
 
 def _cast(
-    scene: Any, query: str, origins: np.ndarray, directions: np.ndarray, limits: np.ndarray
+    scene: "_Scene", query: str, origins: np.ndarray, directions: np.ndarray, limits: np.ndarray
 ) -> np.ndarray:
     origins, directions, limits = origins.reshape(-1, 3), directions.reshape(-1, 3), limits.ravel()
 
     def run(part: slice) -> np.ndarray:
         # embreex refuses read-only arrays.
-        return scene.run(origins[part].copy(), directions[part].copy(), limits[part].copy(), query)
+        arrays = (array[part].copy() for array in (origins, directions, limits))
+        return scene.faces[scene.embree.run(*arrays, query)]
 
     tasks = min(len(limits) // _RAYS_PER_TASK, 8 * _cores())
     if tasks < 2:
@@ -149,30 +151,46 @@ def _device() -> Any:
     return _module("rtcore").EmbreeDevice()
 
 
-def _build(vertices: np.ndarray, faces: np.ndarray, reach: np.ndarray) -> Any:
-    corners = vertices[faces]
+class _Scene(NamedTuple):
+    """Embree's scene, and the face for each of its triangles, with a last −1 for a miss."""
+
+    embree: Any
+    faces: np.ndarray
+
+
+def _build(vertices: np.ndarray, faces: np.ndarray, reach: np.ndarray) -> _Scene:
+    """Embree's robust mode closes edges, but lets through about 2% of the rays aimed at a vertex.
+
+    So its triangles are grown to overlap. A sliver cannot grow enough to cover its own edges
+    without a long spike at its tip, and goes in a second time as it is.
+    """
+    corners, thin = vertices.take(faces, axis=0), np.empty(len(faces), bool)
     for start in range(0, len(faces), 8192):  # which bounds the float64 temporaries
         part = slice(start, start + 8192)
-        corners[part] = _grown(corners[part], _GROWTH * _EPS * reach[part])
+        corners[part], thin[part] = _grown(corners[part], _GROWTH * _EPS * reach[part])
+    corners.resize((len(faces) + int(thin.sum()), 3, 3), refcheck=False)  # with no second copy
+    corners[len(faces) :] = vertices[faces[thin]]
     scene = _module("rtcore_scene").EmbreeScene(_device(), robust=True)
     _module("mesh_construction").TriangleMesh(scene, corners)
+    del corners
     # The first query commits the scene, which two threads must not do at once.
     scene.run(np.zeros((1, 3), np.float32), np.ones((1, 3), np.float32))
-    return scene
+    return _Scene(scene, np.r_[: len(faces), np.flatnonzero(thin), -1].astype(np.int32))
 
 
-def _grown(corners: np.ndarray, distance: np.ndarray) -> np.ndarray:
-    """Triangles with each edge moved out by `distance`, so that they overlap their neighbours.
+def _grown(corners: np.ndarray, distance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Triangles with edges moved out by `distance`, and which of them fall well short of that.
 
-    Embree's robust mode closes edges, but lets through about 2% of the rays aimed at a vertex.
-    A sliver is left as it is, since its tip would move far.
+    No corner moves more than four times as far, which keeps it within a spawned ray's margin.
     """
     points = corners.transpose(1, 2, 0).astype(np.float64, order="C")
-    with np.errstate(invalid="ignore", divide="ignore"):  # from faces that are left as they are
+    with np.errstate(invalid="ignore", divide="ignore"):  # from faces with no area, or broken ones
         edges = points[[2, 0, 1]] - points[[1, 2, 0]]
         lengths = np.linalg.norm(edges, axis=1, keepdims=True)
         perimeter = lengths.sum(axis=0)
-        incentre = (lengths * points).sum(axis=0) / perimeter
+        spokes = points - (lengths * points).sum(axis=0) / perimeter  # from the incentre
         inradius = np.linalg.norm(np.cross(edges[0], edges[1], axis=0), axis=0) / perimeter
-        grown = points + (points - incentre) * (distance / inradius)
-        return np.where(perimeter < 1024 * inradius, grown, points).transpose(2, 0, 1)
+        radii = np.linalg.norm(spokes, axis=1, keepdims=True)
+        grown = points + spokes * (distance / np.maximum(inradius, radii / 4))
+        thin = (radii > 16 * inradius).any(axis=(0, 1))
+    return np.where(inradius > 0, grown, points).transpose(2, 0, 1), thin

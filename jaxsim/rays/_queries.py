@@ -13,7 +13,7 @@ from jaxsim import _checks
 from jaxsim._fusion import materialize
 from jaxsim.geometry._bvh import Bvh
 from jaxsim.geometry._nearest import Measure, nearest
-from jaxsim.geometry._vectors import V3, choose, rows_at
+from jaxsim.geometry._vectors import V3, choose, in_chunks, rows_at
 from jaxsim.rays import _embree
 from jaxsim.rays._analytic import Analytic
 from jaxsim.rays._probe import probe, to_box
@@ -21,6 +21,9 @@ from jaxsim.rays._records import Hit, Patch, Ray, Surface, checked_ray, expect
 from jaxsim.rays._scene import RayScene
 from jaxsim.rays._tables import Shapes, Tables, checked_shapes, tabulate
 from jaxsim.rays._triangles import Triangles
+
+#: Surfaces are computed for this many rays at a time.
+_CHUNK = 2**16
 
 
 def find_hit(scene: RayScene, ray: Ray) -> Hit:
@@ -134,8 +137,19 @@ def _interact(
     dtype = jnp.result_type(origins, directions)
     eps = float(jnp.finfo(jnp.float32 if rounded else tables.dtype).eps)
     tables = jax.tree.map(lambda x: x.astype(dtype) if _checks.is_float(x) else x, tables)
-    origin, direction, size, sound = _sound_rays(origins, directions, leading, dtype)
-    shape, face = (_flat(ids, leading).astype(jnp.int32) for ids in (shape, face))
+    lanes = (
+        *(_flat(vectors, (*leading, 3)).reshape(-1, 3) for vectors in (origins, directions)),
+        *(_flat(ids, leading).astype(jnp.int32) for ids in (shape, face)),
+    )
+    surface = in_chunks(partial(_surface, tables, eps), lanes, _CHUNK)
+    return jax.tree.map(lambda x: x.reshape(leading + x.shape[1:]), surface)
+
+
+def _surface(
+    tables: Tables, eps: float, origins: Array, directions: Array, shape: Array, face: Array
+) -> Surface:
+    dtype = jnp.result_type(origins, directions)
+    origin, direction, size, sound = _sound_rays(origins, directions, shape.shape, dtype)
     # A last row with no primitives stands for every shape that is out of range.
     known = (shape >= 0) & (shape < len(tables.places))
     places = jnp.pad(tables.places, ((0, 1), (0, 0)))
@@ -153,7 +167,7 @@ def _interact(
         patch = choose(mine, group.patch(index, mine, origin, direction, eps), patch)
         valid |= mine
 
-    surface = Surface(
+    return Surface(
         valid=valid,
         t=patch.t / size,
         point=patch.point.stack(),
@@ -167,7 +181,6 @@ def _interact(
         margin=lax.stop_gradient(patch.margin),
         inset=lax.stop_gradient(patch.inset.stack()),
     )
-    return jax.tree.map(lambda x: x.reshape(leading + x.shape[1:]), surface)
 
 
 def _sound_rays(

@@ -207,3 +207,18 @@ def test_hessian_of_a_depth_is_that_of_its_closed_form():
     mesh = square().transformed(geometry.translate((0, 0, 2)) @ geometry.rotate((1, 0, 0), 0.5))
     expected = 4 * np.tan(0.5) ** 2 / (1 - 0.2 * np.tan(0.5)) ** 3  # t = 2 / (1 − height tan 0.5)
     assert jax.jit(jax.hessian(depth))(0.2) == pytest.approx(expected, 1e-5)
+
+
+@pytest.mark.validate
+def test_many_rays_in_chunks_have_the_values_and_gradient_of_the_closed_form():
+    slopes = np.random.default_rng(4).uniform(-0.3, 0.3, (300_001, 2))
+    ray = rays.Ray((0, 0, 0), np.float32(np.hstack([slopes, np.ones((len(slopes), 1))])))
+
+    def depth(height, ray):
+        mesh = square().transformed(geometry.translate((0, 0, height)))
+        surface = rays.intersect(rays.prepare(mesh), ray)
+        return surface.t.mean(), surface.point
+
+    slope, points = jax.jit(jax.grad(depth, has_aux=True))(2.0, ray)
+    np.testing.assert_allclose(points, 2 * ray.direction, atol=1e-6)
+    assert slope == pytest.approx(1, 1e-3)

@@ -1,0 +1,223 @@
+"""Time incoherent closest hits beside Mitsuba 3 and a plain `vmap`, and measure builds and memory.
+
+All get the same mesh and rays, take turns, and are checked to find the same distances.
+Mitsuba needs LLVM 19: set DRJIT_LIBLLVM_PATH if it finds another.
+"""
+
+import argparse
+import ctypes.util
+import itertools
+import multiprocessing
+import os
+import resource
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from timing import Job, machine, median_seconds
+
+from jaxsim import geometry, rays
+from jaxsim.geometry._bvh import arrange
+
+BACKENDS = ("embree", "xla")
+RAYS = 2**17
+
+
+def dented(points: np.ndarray, faces: np.ndarray) -> geometry.Mesh:
+    radius = 1 + 0.2 * np.prod(np.sin(points * [5, 4, 6]), axis=1, keepdims=True)
+    return geometry.triangle_mesh(np.float32(points * radius), faces)
+
+
+def ball() -> geometry.Mesh:
+    """81,920 triangles."""
+    import trimesh  # here, to keep it out of the process whose memory is measured
+
+    sphere = trimesh.creation.icosphere(6)
+    return dented(np.asarray(sphere.vertices), sphere.faces)
+
+
+def large_ball() -> geometry.Mesh:
+    """1,002,528 triangles."""
+    grid = geometry.grid_mesh(709, 709, size=(2 * np.pi, np.pi))
+    around, _, down = np.asarray(grid.vertices).T
+    points = [np.sin(down) * np.cos(around), np.sin(down) * np.sin(around), np.cos(down)]
+    return dented(np.stack(points, axis=1), np.asarray(grid.faces))
+
+
+def scattered_rays(count: int) -> rays.Ray:
+    """From anywhere in the ball's box towards anywhere in it."""
+    start, end = np.random.default_rng(0).uniform(-1.2, 1.2, (2, count, 3)).astype("f")
+    direction = (end - start) / np.linalg.norm(end - start, axis=1, keepdims=True)
+    return rays.Ray(jnp.asarray(start), jnp.asarray(direction))
+
+
+def mitsuba_jobs(mesh: geometry.Mesh, ray: rays.Ray) -> tuple[Job, Job]:
+    """Jobs for the hit alone and for the whole surface. Each returns the distances."""
+    if library := ctypes.util.find_library("LLVM-19"):
+        os.environ.setdefault("DRJIT_LIBLLVM_PATH", library)
+    import drjit as dr
+    import mitsuba as mi
+
+    mi.set_variant("llvm_ad_rgb")
+    shape = mi.Mesh("ball", len(mesh.vertices), len(mesh.faces))
+    parameters = mi.traverse(shape)
+    parameters["vertex_positions"] = np.array(mesh.vertices).ravel()
+    parameters["faces"] = np.array(mesh.faces, np.uint32).ravel()
+    parameters.update()
+    scene = mi.load_dict({"type": "scene", "ball": shape})
+    theirs = mi.Ray3f(mi.Point3f(np.array(ray.origin).T), mi.Vector3f(np.array(ray.direction).T))
+    dr.eval(theirs)
+
+    def hit() -> np.ndarray:
+        found = scene.ray_intersect_preliminary(theirs, coherent=False)
+        dr.eval(found.t, found.prim_index)
+        return found.t.numpy()
+
+    def surface() -> np.ndarray:
+        found = scene.ray_intersect(theirs, ray_flags=mi.RayFlags.All, coherent=False)
+        dr.eval(found.t, found.p, found.n, found.sh_frame.n, found.uv, found.dp_du, found.dp_dv)
+        return found.t.numpy()
+
+    return hit, surface
+
+
+def plain_vmap_job(mesh: geometry.Mesh, ray: rays.Ray) -> Job:
+    """The usual first attempt: a stackless walk of a binary tree for one ray, under `vmap`.
+
+    Its tree splits the triangles as jaxsim's does, and has four in each leaf.
+    """
+    corners = np.asarray(mesh.vertices)[np.asarray(mesh.faces)]
+    corners = corners[np.asarray(jax.jit(arrange)(corners.min(axis=1), corners.max(axis=1)))]
+    nodes = []  # in depth-first order: a box, the node after its subtree, and its leaf or −1
+
+    def add(start: int, size: int) -> None:
+        while size > 4 and start + size // 2 >= len(corners):
+            size //= 2
+        points = corners[start : start + size].reshape(-1, 3)
+        node = [points.min(axis=0), points.max(axis=0), 0, start // 4 if size == 4 else -1]
+        nodes.append(node)
+        if size > 4:
+            add(start, size // 2)
+            add(start + size // 2, size // 2)
+        node[2] = len(nodes)
+
+    add(0, 1 << (len(corners) - 1).bit_length())
+    tree = [jnp.asarray(np.array(column)) for column in zip(*nodes, strict=True)]
+
+    def walk(tree: list[jax.Array], leaves: jax.Array, o: jax.Array, d: jax.Array) -> jax.Array:
+        def step(state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+            node, best = state
+            lower, upper, after, leaf = (column[node] for column in tree)
+            near, far = (lower - o) / d, (upper - o) / d
+            enter = jnp.maximum(jnp.minimum(near, far).max(), 0)
+            inside = enter <= jnp.minimum(jnp.maximum(near, far).min(), best)
+            a, b, c = jnp.unstack(leaves[leaf], axis=1)
+            p, q = jnp.cross(d, c - a), jnp.cross(o - a, b - a)
+            u, v, t = (
+                (x * y).sum(axis=1) / (p * (b - a)).sum(axis=1)
+                for x, y in ((o - a, p), (d, q), (c - a, q))
+            )
+            hit = inside & (leaf >= 0) & (u >= 0) & (v >= 0) & (u + v <= 1) & (t > 0)
+            return jnp.where(inside, node + 1, after), jnp.where(hit, t, best).min(initial=best)
+
+        return lax.while_loop(lambda state: state[0] < len(nodes), step, (0, jnp.inf))[1]
+
+    job = jax.jit(jax.vmap(walk, (None, None, 0, 0)))
+    return partial(job, tree, jnp.asarray(corners.reshape(-1, 4, 3, 3)), ray.origin, ray.direction)
+
+
+def disagreement(t: np.ndarray, surface: rays.Surface) -> float:
+    """The share of rays with another distance. The peers are not watertight, so it is not 0."""
+    share = np.mean(~np.isclose(t, np.where(surface.valid, surface.t, np.inf), 1e-3, 1e-4))
+    assert share < 1e-4, f"{share:.2%} of the rays differ"
+    return float(share)
+
+
+def compare(title: str, jobs: dict[str, Job], rounds: int) -> None:
+    """Print each job's rate, and its ratio to the first one's."""
+    seconds = median_seconds(list(jobs.values()), rounds)
+    for name, taken in zip(jobs, seconds, strict=True):
+        print(f"| {title} | {name} | {RAYS / taken / 1e6:.3g} | {seconds[0] / taken:.2f}× |")
+
+
+def speed(rounds: int) -> None:
+    mesh, ray = ball(), scattered_rays(RAYS)
+    scenes = {backend: rays.prepare(mesh, backend=backend) for backend in BACKENDS}
+    (hit, surface), plain = mitsuba_jobs(mesh, ray), plain_vmap_job(mesh, ray)
+    ours = [rays.intersect(scene, ray) for scene in scenes.values()]
+    shares = [disagreement(*pair) for pair in itertools.product([hit(), plain()], ours)]
+    print("| Work | By | Million rays/s | Ratio |\n|---|---|---|---|")
+    for title, peer, query in (("Hit", hit, rays.find_hit), ("Surface", surface, rays.intersect)):
+        jobs = {name: partial(jax.jit(query), scene, ray) for name, scene in scenes.items()}
+        compare(title, {"Mitsuba": peer} | jobs, 3 * rounds)
+    xla = partial(jax.jit(rays.find_hit), scenes["xla"], ray)
+    compare("Hit", {"plain vmap": plain, "xla": xla}, rounds)
+    print(f"\n{ours[0].valid.mean():.0%} hit, and {max(shares):.1e} differ from a peer's at most.")
+
+
+def builds(rounds: int) -> None:
+    print(
+        "| Triangles | `xla` build, ms | `xla` refit, ms | `embree` build, ms |\n|---|---|---|---|"
+    )
+    for mesh in (ball(), large_ball()):
+        build = jax.jit(partial(rays.prepare, backend="xla"))
+        factors = (1 + k / 1000 for k in itertools.count())
+
+        def embree(mesh: geometry.Mesh = mesh) -> rays.Hit:
+            """Embree builds at the first query of geometry that it has not seen."""
+            moved = mesh.with_vertices(mesh.vertices * next(factors))  # noqa: B023
+            return rays.find_hit(rays.prepare(moved, backend="embree"), scattered_rays(1))
+
+        jobs = [partial(build, mesh), partial(jax.jit(rays.refit), build(mesh), mesh), embree]
+        times = " | ".join(f"{1000 * taken:.0f}" for taken in median_seconds(jobs, rounds))
+        print(f"| {len(mesh.faces):,} | {times} |", flush=True)
+
+
+def peak_bytes(backend: str, mesh: geometry.Mesh, ray: rays.Ray) -> int:
+    """The most that this process held, after two gradients for a million rays and triangles."""
+    mesh, ray = jax.device_put((mesh, ray))
+
+    @jax.jit
+    @jax.grad
+    def gradient(vertices: jax.Array, mesh: geometry.Mesh, ray: rays.Ray) -> jax.Array:
+        surface = rays.intersect(rays.prepare(mesh.with_vertices(vertices), backend=backend), ray)
+        return jnp.sum(surface.t**2) + jnp.sum(surface.point * surface.normal)
+
+    for size in (1.0, 1.01):
+        assert np.isfinite(gradient(size * mesh.vertices, mesh, ray)).all()
+    unit = 1 if sys.platform == "darwin" else 1024
+    return unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def memory() -> None:
+    print("| Backend | Peak memory of the process, MB |\n|---|---|")
+    inputs = jax.device_get((large_ball(), scattered_rays(1_000_000)))
+    for backend in BACKENDS:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+            peak = fresh.submit(peak_bytes, backend, *inputs).result()
+        print(f"| `{backend}` | {peak / 1e6:.0f} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only", choices=["memory", "speed", "builds"])
+    options = parser.parse_args()
+    print(machine())
+    # Memory goes first, because a new process starts from its parent's peak.
+    parts = {
+        "memory": memory,
+        "speed": partial(speed, options.rounds),
+        "builds": partial(builds, options.rounds),
+    }
+    for name in [options.only] if options.only else parts:
+        print()
+        parts[name]()
+
+
+if __name__ == "__main__":
+    main()
