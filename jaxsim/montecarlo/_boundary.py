@@ -101,7 +101,7 @@ def _swept(fn: Callback, region: Callback, box: Box, key: Array, samples: int, c
 
     def term(index: Array) -> Any:
         block, part = divmod(index, np.uint32(segments // abreast))
-        bits = _sobol.block(words, block, rows, lines).reshape(dimensions, -1)
+        bits = _sobol.block(words, block, rows, lines)
         through = jnp.tile(to_unit(bits, dtype).u, abreast)
         segment = part * abreast + jnp.repeat(jnp.arange(abreast, dtype=jnp.uint32), bits.shape[1])
         u, counts = materialize(_roots(level, segments, through, axes, segment))

@@ -76,6 +76,13 @@ def _transpose(cotangents: Sequence[Any], *operands: Any, term: Jaxpr, count: in
 def _batch(
     operands: Sequence[Array], axes: Sequence[int | None], *, term: Jaxpr, count: int
 ) -> tuple[list[Array], list[int]]:
+    if all(axis is None or x.shape[axis] == 1 for x, axis in zip(operands, axes, strict=True)):
+        # As from jacrev of a scalar. XLA would reshape to and from that axis inside a reduction,
+        # which JAX 0.12.1 computes wrongly on a CPU.
+        only = [x if a is None else x.squeeze(a) for x, a in zip(operands, axes, strict=True)]
+        sums = _sum_p.bind(*only, term=term, count=count)
+        return [x[None] for x in sums], [0] * len(sums)
+
     def batched_term(index: Array) -> list[Array]:
         return jax.vmap(partial(jax.core.eval_jaxpr, term, ()), (*axes, None))(*operands, index)
 

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxsim._fusion import materialize
 from jaxsim.montecarlo import _pcg32, _sobol
 
 _FEWEST_NETS = 16  # fewer would be more accurate, but would say too little about their error
@@ -53,8 +54,7 @@ class Nets:
         return np.full((self.words.shape[2], self.rows), self.size // self.rows)
 
     def draw(self, index: Array, dtype: Any) -> Unit:
-        bits = _sobol.block(self.words, index, self.rows, self.size)
-        return to_unit(bits.reshape(len(bits), -1), dtype)
+        return to_unit(_sobol.block(self.words, index, self.rows, self.size), dtype)
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Stream:
         return full + (np.arange(self.shape[0])[:, None] < more)
 
     def draw(self, index: Array, dtype: Any) -> Unit:
-        bits = _pcg32.block(self.rng, index, self.shape).T
+        bits = materialize(_pcg32.block(self.rng, index, self.shape).T)
         if not self.as_float32:
             return to_unit(bits, dtype)
         u = jnp.maximum((bits >> 9).astype(dtype), 0.5) * 2.0**-23  # next_float32, but never 0

@@ -42,7 +42,7 @@ def scramblings(key: Array, nets: int, dimensions: int) -> UInt32[Array, "5 dime
 
 def block(
     words: Array, index: Array, rows: int, size: int
-) -> UInt32[Array, "dimensions nets rows"]:
+) -> UInt32[Array, "dimensions nets*rows"]:
     """Points `index * rows` and on, of nets of `size` points, as fractions of 2³².
 
     `rows` and `size` are powers of two. Each point alone is exactly uniform.
@@ -56,8 +56,9 @@ def block(
     start = lax.reduce(chosen[None] * directions, np.uint32(0), lax.bitwise_xor, (1,))
     points = _reverse(_scramble((start[:, None] ^ within)[:, None], words[:4, ..., None]))
     numbers = first + jnp.arange(rows, dtype=jnp.uint32)
+    points = _blur(points, words[4, ..., None], numbers[None, None] >= size // 2, size)
     # Fused into a consumer that transposes or slices them, the points would not vectorise.
-    return materialize(_blur(points, words[4, ..., None], numbers[None, None] >= size // 2, size))
+    return materialize(points.reshape(len(points), -1))
 
 
 def _scramble(x: Array, words: Array) -> Array:

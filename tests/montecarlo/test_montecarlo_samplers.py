@@ -90,7 +90,10 @@ def test_direction_numbers_give_scipys_sobol_points():
 
 def test_scrambling_keeps_the_strata_and_chunks_do_not_change_the_points():
     words = np.random.default_rng(0).integers(2**32, size=(5, 64, 2), dtype=np.uint32)
-    block = jax.jit(_sobol.block, static_argnums=(2, 3))
+
+    def block(*args):
+        return jax.jit(_sobol.block, static_argnums=(2, 3))(*args).reshape(64, 2, -1)
+
     parts = [block(words, np.uint32(i), 64, 256) for i in range(4)]
     np.testing.assert_array_equal(np.concatenate(parts, 2), block(words, np.uint32(0), 256, 256))
 
