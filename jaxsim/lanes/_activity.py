@@ -73,7 +73,7 @@ def _donor(active: Array, x: Array) -> Array:
     rows = active[: active.size - active.size % width].reshape(-1, width)
     start = jnp.minimum(jnp.append(rows.any(axis=1), True).argmax() * width, active.size - width)
     lane = start + lax.dynamic_slice_in_dim(active, start, width).argmax()
-    return lax.dynamic_index_in_dim(lax.stop_gradient(x), lane)
+    return _constant_p.bind(lax.dynamic_index_in_dim(x, lane))
 
 
 def _zero(active: Array, x: Array) -> Array:
@@ -116,6 +116,12 @@ def _identity(name: str, argument: int) -> Primitive:
 _any_p = _identity("any_active", 0)
 batching.primitive_batchers[_any_p] = _batch_any
 
+# `stop_gradient`, but with a transpose, for a branch in a `custom_jvp` rule that takes tangents.
+_constant_p = _identity("constant", 0)
+batching.defvectorized(_constant_p)
+ad.defjvp(_constant_p, None)
+ad.primitive_transposes[_constant_p] = lambda cotangent, x: [None]
+
 # The derivative of `borrow`: zero in inactive lanes.
 _detach_p = _identity("detach_inactive", 1)
 batching.primitive_batchers[_detach_p] = partial(_batch_refill, _detach_p, _zero)
@@ -124,6 +130,7 @@ ad.defjvp(_detach_p, None, lambda tangent, active, x: _detach_p.bind(active, tan
 
 _borrow_p = _identity("borrow", 1)
 batching.primitive_batchers[_borrow_p] = partial(_batch_refill, _borrow_p, _donor)
+ad.primitive_transposes[_borrow_p] = _transpose_detach
 ad.defjvp(_borrow_p, None, lambda tangent, active, x: _detach_p.bind(active, tangent))
 
 _merge_p = _identity("merge", 1)

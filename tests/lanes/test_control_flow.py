@@ -116,6 +116,23 @@ def test_a_shared_predicate_leaves_plain_conditionals_and_no_masks():
         assert not re.search("select|gather|dynamic_slice", text)
 
 
+@pytest.mark.parametrize("x", [np.float32(4), np.float32([-1, 4])])
+def test_a_custom_rule_may_branch_on_its_tangent(x):
+    @jax.custom_jvp
+    def root(x):
+        return jnp.sqrt(jnp.maximum(x, 0))
+
+    @root.defjvp
+    def rule(primals, tangents):
+        def slope(x, dx):
+            return dx * (0.5 * lax.rsqrt(x))
+
+        return root(*primals), lanes.cond(x > 0, slope, lambda x, dx: 0.0, *primals, *tangents)
+
+    for mode in (jax.jacfwd, jax.jacrev):
+        assert_allclose(jax.jit(mode(lambda x: root(x).sum()))(x), 0.25 * (x > 0), rtol=1e-6)
+
+
 def test_a_table_is_not_copied_into_each_lane():
     def total(table, x, i):
         def outer(x, i):
