@@ -132,10 +132,10 @@ class SceneCache:
     def get(self, vertices: np.ndarray, faces: np.ndarray, reach: np.ndarray) -> Any:
         key = (vertices.tobytes(), faces.tobytes(), reach.tobytes())
         with self._lock:
-            for place, entry in enumerate(self.entries):
-                if entry[0] == key:
+            for place in range(len(self.entries)):
+                if self.entries[place][0] == key:
                     self.entries.insert(0, self.entries.pop(place))
-                    return entry[2]
+                    return self.entries[0][2]
             # Room is made first, so that two large scenes are never held at once.
             totals = len(faces) + np.cumsum([size for _, size, _ in self.entries])
             del self.entries[min(int(sum(totals <= MAX_FACES)), MAX_SCENES - 1) :]

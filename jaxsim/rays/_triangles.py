@@ -16,7 +16,7 @@ from jaxsim.rays._probe import Primitives, Probe, primitives
 from jaxsim.rays._records import Patch
 
 #: A new ray starts this many roundings of the mesh's largest coordinate from its surface.
-_MARGIN = 16
+_MARGIN = 32
 
 
 @jax.tree_util.register_dataclass
