@@ -45,7 +45,11 @@ def busy_scene(material, **options):
 
 @pytest.mark.parametrize(
     ("material", "substeps", "iterations"),
-    [(FABRIC, 16, 1), (SPRINGS, 6, 2), (cloth.Springs(0.2, 10.0), 6, 1)],
+    [
+        (FABRIC, 16, 1),
+        (SPRINGS, 6, 2),
+        pytest.param(cloth.Springs(0.2, 10.0), 6, 1, marks=pytest.mark.validate),
+    ],
     ids=["fabric", "springs", "at zero bending and damping"],
 )
 def test_every_derivative_matches_finite_differences(float64, material, substeps, iterations):
@@ -67,6 +71,7 @@ def sag(logarithms, model, *, frames=6, substeps=60):
     return jnp.sum((result.positions - model.rest_positions[None]) ** 2)
 
 
+@pytest.mark.validate
 def test_float32_gradient_with_frame_checkpoints_matches_float64_differences(monkeypatch):
     monkeypatch.setattr(_rollout, "_CHECKPOINT_BYTES", 0)
     gradient = jax.jit(jax.grad(sag))(jnp.zeros(2), cloth.build(bumpy_sheet(6, 6), pinned=[0, 5]))
