@@ -57,8 +57,7 @@ def _join_surfaces(surface: Surface, target: Surface) -> Ray:
     end = _lifted(
         target, near - far, target.margin + surface.margin + 8 * eps * (far - near).size()
     )
-    start = _lifted(surface, end - near, surface.margin)
-    return _segment(start, end, 0.0, surface.valid & target.valid)
+    return _segment(surface, end, 0.0, surface.valid & target.valid)
 
 
 @jax.jit
@@ -66,7 +65,7 @@ def _join_points(surface: Surface, target: Array) -> Ray:
     surface, end = _aligned(surface, target)
     heading = end - V3.of(surface.point)
     short = jnp.sqrt(heading.dot(heading)) / 1000 + 16 * jnp.finfo(end.x.dtype).eps * end.size()
-    return _segment(_lifted(surface, heading, surface.margin), end, short, surface.valid)
+    return _segment(surface, end, short, surface.valid)
 
 
 def _aligned(surface: Surface, vectors: Array) -> tuple[Surface, V3]:
@@ -83,7 +82,13 @@ def _lifted(surface: Surface, heading: V3, margin: Array) -> V3:
     return V3.of(surface.point) + lax.stop_gradient(V3.of(surface.inset) + lift)
 
 
-def _segment(start: V3, end: V3, short: Array | float, on: Array) -> Ray:
+def _segment(surface: Surface, end: V3, short: Array | float, on: Array) -> Ray:
+    normal, heading = V3.of(surface.normal), end - V3.of(surface.point)
+    start = _lifted(surface, heading, surface.margin)
+    # An end in the surface's own plane is lifted too, or the ray would sink back into it.
+    height = normal.dot(heading)
+    lack = jnp.maximum(surface.margin - abs(height), 0)
+    end += lax.stop_gradient(normal * jnp.where(height < 0, -lack, lack))
     direction = (end - start).unit(otherwise=V3(0, 0, 1))
     length = jnp.maximum(direction.dot(end - start) - lax.stop_gradient(short), 0)
     return Ray(start.stack(), direction.stack(), jnp.where(on, length, 0))

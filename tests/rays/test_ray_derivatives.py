@@ -16,13 +16,6 @@ from jaxsim.testing import assert_gradients_match
 COUNT = 64
 
 
-@pytest.fixture(params=["eager", pytest.param("jit", marks=pytest.mark.validate)])
-def either_way(request):
-    """Second derivatives of every kind of shape are quick to run, but slow to compile."""
-    with jax.disable_jit(request.param == "eager"):
-        yield
-
-
 def aimed_at_each(shapes, seed):
     """Rays that meet each shape's surface squarely enough, and the hits that say so."""
     random = np.random.default_rng(seed)
@@ -65,8 +58,8 @@ def flattened(shapes, ray, hit):
     return surface, start
 
 
-def two_orders(surface, start, seed):
-    """Along a random step: values, their slopes, the gradient of a weighted sum, and its slope."""
+def first_order(surface, start, seed):
+    """Along a random step: the gradient of a weighted sum, the values and their slopes."""
     random = np.random.default_rng(seed)
     step = jnp.asarray(random.normal(size=start.shape), start.dtype)
     values, slopes = jax.jvp(surface, (start,), (step,))
@@ -75,7 +68,7 @@ def two_orders(surface, start, seed):
     def gradient(vector):
         return jax.vjp(surface, vector)[1](weights)[0]
 
-    return step, weights, gradient, values, slopes, *jax.jvp(gradient, (start,), (step,))
+    return step, weights, gradient, values, slopes
 
 
 @pytest.mark.validate
@@ -83,7 +76,8 @@ def two_orders(surface, start, seed):
 def test_first_and_second_derivatives_match_finite_differences():
     shapes = jax.tree.map(lambda x: x.astype(float) if x.dtype == "f" else x, mixture())
     surface, start = flattened(shapes, *aimed_at_each(shapes, 0))
-    step, weights, gradient, values, slopes, first, second = two_orders(surface, start, 1)
+    step, weights, gradient, values, slopes = first_order(surface, start, 1)
+    first, second = jax.jvp(gradient, (start,), (step,))
     assert values["t"].dtype == jnp.float64
     assert values["t"].min() > 0
 
@@ -158,13 +152,15 @@ def singular_cases():
     }
 
 
-@pytest.mark.usefixtures("either_way")
-def test_singular_cases_have_finite_values_and_derivatives_and_misses_have_none():
+@pytest.mark.parametrize("order", [1, pytest.param(2, marks=pytest.mark.validate)])
+def test_singular_cases_have_finite_values_and_derivatives_and_misses_have_none(order):
     shapes, cases = singular_cases()
     shape, face, origin, direction = map(np.array, zip(*cases.values(), strict=True))
     ray = rays.Ray(np.float32(origin), np.float32(direction), 1.0)
     surface, start = flattened(shapes, ray, rays.Hit(shape, face))
-    *_, values, slopes, first, second = two_orders(surface, start, 3)
+    with jax.disable_jit(order == 1):  # which is quicker than compiling
+        step, _, gradient, values, slopes = first_order(surface, start, 3)
+        first = gradient(start)
     for row, name in enumerate(cases):
         numbers = np.hstack([x[row] for x in jax.tree.leaves((values, slopes))])
         assert np.isfinite(numbers).all(), name
@@ -176,7 +172,8 @@ def test_singular_cases_have_finite_values_and_derivatives_and_misses_have_none(
         on_ray = origin[row] + float(values["t"][row]) * direction[row]
         np.testing.assert_allclose(values["point"][row], on_ray, 1e-6, 1e-5, err_msg=name)
     assert np.isfinite(first).all()
-    assert np.isfinite(second).all()
+    if order == 2:
+        assert np.isfinite(jax.jvp(gradient, (start,), (step,))[1]).all()
     # The rays' origins and directions come last in the vector, but for t_max.
     assert not np.reshape(first[-1 - 6 * len(cases) : -1], (2, -1, 3))[:, :4].any()
 

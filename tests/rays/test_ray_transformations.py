@@ -94,7 +94,7 @@ def test_results_have_the_leading_shape_of_the_rays(backend, leading):
         assert rays.intersect(scene, ray).t.shape == leading
 
 
-@needs_embree
+@pytest.mark.validate
 def test_one_origin_broadcasts_against_an_image_of_directions():
     ray = replace(random_rays(32), origin=np.zeros((RAYS, 3), "f"))
     image = rays.Ray((0, 0, 0), ray.direction.reshape(40, 50, 3))
