@@ -22,7 +22,7 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 
 bench: $(VENV)/.bench
-	$(BIN)/python benchmarks/cloth_vs_newton.py
+	for script in benchmarks/*_vs_*.py; do echo "## $$script"; $(BIN)/python $$script || exit; done
 
 $(VENV)/.base: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("jaxsim needs Python 3.11 or newer. Name one, as in: make demo PYTHON=python3.12")'

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 import torch
-from timing import Job, machine, median_seconds
+from timing import Job, machine, warm_seconds
 
 from jaxsim.interpolate import grid_sample
 
@@ -86,10 +86,8 @@ def main() -> None:
             for expected, found in zip(peer[work](), ours[work](), strict=True):
                 expected = expected.detach().numpy()
                 np.testing.assert_allclose(found, expected, atol=1e-4 * np.abs(expected).max())
-            # Each runs twice in a turn, and the second counts: by then its own threads are awake,
-            # and the other's have stopped spinning.
             turns = max(1, rounds // 5) if work == "second order" else rounds
-            _, theirs, _, mine = median_seconds([peer[work]] * 2 + [ours[work]] * 2, turns)
+            theirs, mine = warm_seconds([peer[work], ours[work]], turns)
             print(
                 f"| {'×'.join(map(str, shape))} | {mode} | {points} | {work} "
                 f"| {theirs * 1e3:.1f} | {mine * 1e3:.1f} | {theirs / mine:.2f}× |",

@@ -8,10 +8,40 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from jaxsim import cloth, fitting, geometry, io, optimize, testing, viz
+    from jaxsim import (
+        cloth,
+        debug,
+        devices,
+        fitting,
+        geometry,
+        interpolate,
+        io,
+        lanes,
+        montecarlo,
+        nn,
+        optimize,
+        rays,
+        testing,
+        viz,
+    )
 
 __version__ = "0.1.0"
-__all__ = ["cloth", "fitting", "geometry", "io", "optimize", "testing", "viz"]
+__all__ = [
+    "cloth",
+    "debug",
+    "devices",
+    "fitting",
+    "geometry",
+    "interpolate",
+    "io",
+    "lanes",
+    "montecarlo",
+    "nn",
+    "optimize",
+    "rays",
+    "testing",
+    "viz",
+]
 
 
 def __getattr__(name: str) -> ModuleType:

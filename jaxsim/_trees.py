@@ -1,5 +1,6 @@
 """Pytree arguments as arrays, with errors that name the leaf at fault."""
 
+import reprlib
 from collections.abc import Callable
 from typing import Any
 
@@ -22,10 +23,12 @@ def map_named(fn: Callable[..., Any], name: str, tree: Any, *rest: Any) -> Any:
 
 
 def array(name: str, value: Any) -> Array:
+    if isinstance(value, Array):
+        return value
     try:
         return jnp.asarray(value)
     except (TypeError, ValueError, OverflowError) as error:
-        raise TypeError(f"{name} must be an array or a number, but it is {value!r}.") from error
+        raise TypeError(f"{name} must be numbers, but it is {reprlib.repr(value)}.") from error
 
 
 def arrays(name: str, tree: Any) -> Any:

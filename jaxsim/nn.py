@@ -1,16 +1,14 @@
 """A multilayer perceptron, as a plain function of parameters that optax takes whole."""
 
-import reprlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxsim import _checks
+from jaxsim import _checks, _trees
 from jaxsim._checks import Numbers
 
 __all__ = ["Layer", "init_mlp", "mlp"]
@@ -89,7 +87,7 @@ def mlp(
         if fn is not None and not callable(fn):
             raise TypeError(f"{name} must be a function such as jnp.tanh, but it is {fn!r}.")
 
-    features = _array("x", x)
+    features = _trees.array("x", x)
     for i, layer in enumerate(layers):
         features = _affine(features, *_parameters(layer, i, features.shape))
         fn = final_activation if i == len(layers) - 1 else activation
@@ -113,7 +111,10 @@ def _parameters(layer: Layer, i: int, features: tuple[int, ...]) -> tuple[Array,
         raise TypeError(
             f"{name} must be a Layer(weight, bias), but it is a {type(layer).__name__}."
         )
-    weight, bias = _array(f"{name}.weight", layer.weight), _array(f"{name}.bias", layer.bias)
+    weight, bias = (
+        _trees.array(f"{name}.weight", layer.weight),
+        _trees.array(f"{name}.bias", layer.bias),
+    )
     if weight.ndim != 2:
         raise ValueError(
             f"{name}.weight must have shape (outputs, inputs), but its shape is {weight.shape}. "
@@ -132,12 +133,3 @@ def _parameters(layer: Layer, i: int, features: tuple[int, ...]) -> tuple[Array,
             f"but its shape is {features}. Features go last, and a weight is (outputs, inputs)."
         )
     return weight, bias
-
-
-def _array(name: str, value: Any) -> Array:
-    if isinstance(value, Array):
-        return value
-    try:
-        return jnp.asarray(value)
-    except (TypeError, ValueError) as error:
-        raise TypeError(f"{name} must be numbers, but it is {reprlib.repr(value)}.") from error

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
+PAGES = ["cloth", "devices", "fitting", "interpolate", "lanes", "montecarlo", "nn", "rays"]
 
 
 def python(*arguments, **options):
@@ -30,7 +31,7 @@ print([name for name in ("matplotlib", "PIL", "trimesh") if name in sys.modules]
 
 
 @pytest.mark.validate
-@pytest.mark.parametrize("page", ["README.md", "docs/cloth.md", "docs/fitting.md"])
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{page}.md" for page in PAGES)])
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)

@@ -401,7 +401,7 @@ def loop_with(cond_fn=lambda s: True, body_fn=lambda s: s, init=X, operands=(), 
         (
             lambda: lanes.cond(X > 0, abs, abs, {"n": "x"}),
             TypeError,
-            "operands[0]['n'] must be an array",
+            "operands[0]['n'] must be numbers",
         ),
         (
             lambda: lanes.switch(X, [abs], X),
