@@ -23,7 +23,7 @@ MAX_SCENES, MAX_FACES = 64, 2**20
 #: Fewer rays than this are not worth another thread.
 _RAYS_PER_TASK = 2048
 #: Each edge moves out by this many roundings of its mesh's largest coordinate.
-_GROWTH = 2
+_GROWTH = 6
 #: Embree takes no coordinate above about this.
 _LARGEST = 1e18
 _EPS = float(np.finfo(np.float32).eps)
@@ -181,7 +181,7 @@ def _build(vertices: np.ndarray, faces: np.ndarray, reach: np.ndarray) -> _Scene
 def _grown(corners: np.ndarray, distance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Triangles with edges moved out by `distance`, and which of them fall well short of that.
 
-    No corner moves more than four times as far, which keeps it within a spawned ray's margin.
+    No corner moves more than three times as far, which keeps it within a spawned ray's margin.
     """
     points = corners.transpose(1, 2, 0).astype(np.float64, order="C")
     with np.errstate(invalid="ignore", divide="ignore"):  # from faces with no area, or broken ones
@@ -191,6 +191,6 @@ def _grown(corners: np.ndarray, distance: np.ndarray) -> tuple[np.ndarray, np.nd
         spokes = points - (lengths * points).sum(axis=0) / perimeter  # from the incentre
         inradius = np.linalg.norm(np.cross(edges[0], edges[1], axis=0), axis=0) / perimeter
         radii = np.linalg.norm(spokes, axis=1, keepdims=True)
-        grown = points + spokes * (distance / np.maximum(inradius, radii / 4))
+        grown = points + spokes * (distance / np.maximum(inradius, radii / 3))
         thin = (radii > 16 * inradius).any(axis=(0, 1))
     return np.where(inradius > 0, grown, points).transpose(2, 0, 1), thin

@@ -86,7 +86,9 @@ def test_first_and_second_derivatives_match_finite_differences():
         return jax.tree.map(lambda a, b: (a - b) / (2 * h), ahead, behind)
 
     chex.assert_trees_all_close(slopes, difference(surface), rtol=1e-6, atol=1e-6)
-    assert first @ step == pytest.approx(ravel_pytree(slopes)[0] @ ravel_pytree(weights)[0], 1e-10)
+    np.testing.assert_allclose(
+        first @ step, ravel_pytree(slopes)[0] @ ravel_pytree(weights)[0], 1e-10
+    )
     np.testing.assert_allclose(second, difference(gradient), rtol=1e-5, atol=1e-4)
 
 
@@ -203,7 +205,7 @@ def test_hessian_of_a_depth_is_that_of_its_closed_form():
 
     mesh = square().transformed(geometry.translate((0, 0, 2)) @ geometry.rotate((1, 0, 0), 0.5))
     expected = 4 * np.tan(0.5) ** 2 / (1 - 0.2 * np.tan(0.5)) ** 3  # t = 2 / (1 − height tan 0.5)
-    assert jax.jit(jax.hessian(depth))(0.2) == pytest.approx(expected, 1e-5)
+    assert jax.jit(jax.hessian(depth))(0.2) == pytest.approx(float(expected), 1e-5)
 
 
 @pytest.mark.validate

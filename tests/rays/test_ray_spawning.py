@@ -25,7 +25,7 @@ SIZES = [1e-3, 1.0, 1e3]
 
 def leaving(surface, seed):
     """Directions to both sides of the surface, most of them at a grazing angle."""
-    random, normal = np.random.default_rng(seed), np.asarray(surface.normal, float)
+    random, normal = np.random.default_rng(seed), np.array(surface.normal, float)
     normal[~np.asarray(surface.valid)] = 1
     tangent = unit(np.cross(normal, random.normal(size=normal.shape)))
     rise = 10 ** random.uniform(-5, 1, (len(normal), 1)) * random.choice([-1, 1], (len(normal), 1))
