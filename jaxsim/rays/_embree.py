@@ -24,6 +24,8 @@ MAX_SCENES, MAX_FACES = 64, 2**20
 _RAYS_PER_TASK = 2048
 #: Each edge moves out by this many roundings of its mesh's largest coordinate.
 _GROWTH = 6
+#: Up to this many faces go in twice. More would not fit a million in a gigabyte.
+_MOST_DOUBLED = 2**19
 #: Embree takes no coordinate above about this.
 _LARGEST = 1e18
 _EPS = float(np.finfo(np.float32).eps)
@@ -161,21 +163,23 @@ class _Scene(NamedTuple):
 def _build(vertices: np.ndarray, faces: np.ndarray, reach: np.ndarray) -> _Scene:
     """Embree's robust mode closes edges, but lets through about 2% of the rays aimed at a vertex.
 
-    So its triangles are grown to overlap. A sliver cannot grow enough to cover its own edges
-    without a long spike at its tip, and goes in a second time as it is.
+    So its triangles are grown to overlap. Those no longer share edges, and a grazing ray can pass
+    between two, so each goes in a second time as it is. In a vast mesh only the slivers do, which
+    cannot grow enough to cover their own edges without a long spike at the tip.
     """
     corners, thin = vertices.take(faces, axis=0), np.empty(len(faces), bool)
     for start in range(0, len(faces), 8192):  # which bounds the float64 temporaries
         part = slice(start, start + 8192)
         corners[part], thin[part] = _grown(corners[part], _GROWTH * _EPS * reach[part])
-    corners.resize((len(faces) + int(thin.sum()), 3, 3), refcheck=False)  # with no second copy
-    corners[len(faces) :] = vertices[faces[thin]]
+    again = np.flatnonzero(thin | (len(faces) <= _MOST_DOUBLED))
+    corners.resize((len(faces) + len(again), 3, 3), refcheck=False)  # with no second copy
+    corners[len(faces) :] = vertices[faces[again]]
     scene = _module("rtcore_scene").EmbreeScene(_device(), robust=True)
     _module("mesh_construction").TriangleMesh(scene, corners)
     del corners
     # The first query commits the scene, which two threads must not do at once.
     scene.run(np.zeros((1, 3), np.float32), np.ones((1, 3), np.float32))
-    return _Scene(scene, np.r_[: len(faces), np.flatnonzero(thin), -1].astype(np.int32))
+    return _Scene(scene, np.r_[: len(faces), again, -1].astype(np.int32))
 
 
 def _grown(corners: np.ndarray, distance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -191,9 +191,7 @@ def test_a_box_of_twelve_faces_is_watertight_too(backend):
     ("name", "centre"), [("spot.obj", (0, 0, 0.2)), ("bob_tri.obj", (0, -0.25, 0.5))]
 )
 @each_backend
-def test_none_of_a_million_rays_escapes_a_closed_sample(request, backend, samples, name, centre):
-    if (backend, name) == ("embree", "bob_tri.obj"):
-        request.applymarker(pytest.mark.xfail(reason="Embree lets a few rays through at edges"))
+def test_none_of_a_million_rays_escapes_a_closed_sample(backend, samples, name, centre):
     mesh = io.load_mesh(samples / "closed" / name)
     ray = rays_from_inside(mesh, np.array(centre), 0.1, 1_000_000, 15)
     assert rays.find_hit(rays.prepare(mesh, backend=backend), ray).valid.all()
