@@ -14,7 +14,7 @@ test: $(VENV)/.dev
 	XLA_PYTHON_CLIENT_PREALLOCATE=false $(PYTEST)
 
 validate: $(VENV)/.dev
-	XLA_PYTHON_CLIENT_PREALLOCATE=false $(PYTEST) -m validate -raP
+	XLA_PYTHON_CLIENT_PREALLOCATE=false $(PYTEST) -m 'validate or slow' -raP
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

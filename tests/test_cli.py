@@ -38,6 +38,7 @@ def fitted(folder):
     return report
 
 
+@pytest.mark.slow
 def test_demo_recovers_the_fabric_within_5_percent_from_a_finer_recording(jaxsim):
     status, out, err = jaxsim("demo")
     assert (status, err) == (0, "")

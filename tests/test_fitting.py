@@ -16,6 +16,7 @@ TRUTH, WORLD = cloth.Fabric(0.2, 40.0, 3e-4), cloth.World(drag=1.0)
 MESH = geometry.grid_mesh(7, 7, size=(0.3, 0.3))
 
 
+@pytest.mark.slow
 def test_noisy_recording_with_moving_pins_and_uneven_frames_gives_the_fabric():
     model = cloth.build(MESH, pinned=[0, 6])
     path = np.asarray(MESH.vertices)[[0, 6]] + np.arange(1, 31)[:, None, None] * [0, 2e-3, -1e-3]
@@ -40,6 +41,7 @@ def test_noisy_recording_with_moving_pins_and_uneven_frames_gives_the_fabric():
     )
 
 
+@pytest.mark.slow
 def test_free_fall_is_said_not_to_determine_the_fabric():
     model = cloth.build(MESH)
     fall = run(model, TRUTH, WORLD, frames=5, substeps=48)

@@ -47,8 +47,8 @@ def busy_scene(material, **options):
     ("material", "substeps", "iterations"),
     [
         (FABRIC, 16, 1),
-        (SPRINGS, 6, 2),
-        pytest.param(cloth.Springs(0.2, 10.0), 6, 1, marks=pytest.mark.validate),
+        pytest.param(SPRINGS, 6, 2, marks=pytest.mark.slow),
+        pytest.param(cloth.Springs(0.2, 10.0), 6, 1, marks=pytest.mark.slow),
     ],
     ids=["fabric", "springs", "at zero bending and damping"],
 )
@@ -71,7 +71,7 @@ def sag(logarithms, model, *, frames=6, substeps=60):
     return jnp.sum((result.positions - model.rest_positions[None]) ** 2)
 
 
-@pytest.mark.validate
+@pytest.mark.slow
 def test_float32_gradient_with_frame_checkpoints_matches_float64_differences(monkeypatch):
     monkeypatch.setattr(_rollout, "_CHECKPOINT_BYTES", 0)
     gradient = jax.jit(jax.grad(sag))(jnp.zeros(2), cloth.build(bumpy_sheet(6, 6), pinned=[0, 5]))
@@ -90,6 +90,7 @@ def test_second_derivatives_match_differences_of_the_gradient(float64, second):
     np.testing.assert_allclose(second(gradient)(jnp.zeros(2)), expected, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_gradient_memory_grows_far_slower_than_the_substeps():
     model = cloth.build(bumpy_sheet(64, 64), pinned=[0, 63])
 

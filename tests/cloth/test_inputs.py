@@ -23,10 +23,9 @@ def flawed_mesh():
     return geometry.triangle_mesh(vertices, np.concatenate([faces, fin, repeated, degenerate]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    "material",
-    [FABRIC, pytest.param(cloth.Springs(0.2, 20.0, bending=1e-4), marks=pytest.mark.validate)],
-    ids=["fabric", "springs"],
+    "material", [FABRIC, cloth.Springs(0.2, 20.0, bending=1e-4)], ids=["fabric", "springs"]
 )
 def test_flawed_mesh_gives_one_warning_finite_motion_and_finite_gradients(material):
     with pytest.warns(UserWarning, match="The mesh has") as caught:

@@ -41,11 +41,8 @@ class Strip:
         return fabric.stretch * STRAIN / along, -across / along, result.diagnostics.residual[-1]
 
 
-@pytest.mark.parametrize(
-    "layout",
-    [pytest.param((11, 4, 0.0), marks=pytest.mark.validate), (17, 6, 0.3)],
-    ids=["regular", "irregular"],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("layout", [(11, 4, 0.0), (17, 6, 0.3)], ids=["regular", "irregular"])
 def test_strip_has_the_stated_stretch_and_poisson_ratio(layout):
     strip = Strip(*layout[:2], jitter=layout[2])
     substeps = cloth.suggest_substeps(strip.model, FABRIC, tolerance=0.02)
@@ -61,6 +58,7 @@ def test_too_few_substeps_show_in_the_residual():
     assert residual == pytest.approx(1 - stretch / FABRIC.stretch, abs=0.15)
 
 
+@pytest.mark.slow
 def test_suggested_substeps_deliver_the_stiffness_damped_or_not():
     strip = Strip(11, 4)
     substeps = cloth.suggest_substeps(strip.model, FABRIC)
@@ -178,12 +176,10 @@ def test_springs_bending_is_a_torque_per_radian_on_either_side_of_a_fold(rest_an
         np.testing.assert_allclose(after.velocities[3] / 1e-3, expected, atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "material",
-    [
-        cloth.Fabric(0.2, 100.0, 1e-3),
-        pytest.param(cloth.Springs(0.2, 100.0, bending=1e-3), marks=pytest.mark.validate),
-    ],
+    [cloth.Fabric(0.2, 100.0, 1e-3), cloth.Springs(0.2, 100.0, bending=1e-3)],
     ids=["fabric", "springs"],
 )
 def test_flat_and_bent_rest_shapes_stay_put_with_finite_gradients(material):

@@ -105,6 +105,7 @@ def test_chunks_bound_the_memory_of_a_gradient(mesh):
     assert memory(4) < memory(None) / 12
 
 
+@pytest.mark.slow
 def test_two_processes_get_the_gradient_of_one():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

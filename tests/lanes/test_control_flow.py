@@ -330,6 +330,7 @@ def test_an_eager_call_sees_a_changed_closure_and_does_not_compile_again(caplog)
     assert "Compiling" not in caplog.text
 
 
+@pytest.mark.slow
 def test_no_tracer_leaks():
     with jax.checking_leaks():
         slope = jax.grad(lambda a: by_lanes(root_in_a_loop)(a, jnp.array([4.0, -1.0])).sum())(1.0)

@@ -210,6 +210,7 @@ def seeded(examples):
 KINDS, SEEDS = st.sampled_from(["cond", "switch", "loop"]), st.integers(0, 2**16)
 
 
+@pytest.mark.slow
 @seeded(4)
 @given(KINDS, programs(2, [3]), SEEDS)
 @example("loop", ("switch", ("read", 1), ("cond", ("wave", 0), ("read", 0))), 0)

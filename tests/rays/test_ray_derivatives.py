@@ -154,6 +154,7 @@ def singular_cases():
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", [1, pytest.param(2, marks=pytest.mark.validate)])
 def test_singular_cases_have_finite_values_and_derivatives_and_misses_have_none(order):
     shapes, cases = singular_cases()
