@@ -18,7 +18,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from timing import Job, machine, median_seconds
+from timing import Job, machine, median_seconds, warm_seconds
 
 from jaxsim import geometry, rays
 from jaxsim.geometry._bvh import arrange
@@ -139,7 +139,7 @@ def disagreement(t: np.ndarray, surface: rays.Surface) -> float:
 
 def compare(title: str, jobs: dict[str, Job], rounds: int) -> None:
     """Print each job's rate, and its ratio to the first one's."""
-    seconds = median_seconds(list(jobs.values()), rounds)
+    seconds = warm_seconds(list(jobs.values()), rounds)
     for name, taken in zip(jobs, seconds, strict=True):
         print(f"| {title} | {name} | {RAYS / taken / 1e6:.3g} | {seconds[0] / taken:.2f}× |")
 
