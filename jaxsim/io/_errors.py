@@ -1,6 +1,8 @@
 """How a reader says what is wrong with a file, and where."""
 
 import os
+import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TypeAlias
@@ -30,6 +32,15 @@ def naming(path: FilePath) -> Iterator[None]:
     except ContentError as error:
         line = "" if error.line is None else f", line {error.line}"
         raise ValueError(f"{os.fspath(path)}{line}: {error}") from None
+
+
+def warn(message: str) -> None:
+    """Warn of something lost, at the line that called into this package."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back is not None and frame.f_globals.get("__package__") == __package__:
+        frame, level = frame.f_back, level + 1
+    # A name that is not UTF-8 must still be printable.
+    warnings.warn(message.encode(errors="backslashreplace").decode(), stacklevel=level)
 
 
 def refuse_first(faulty: np.ndarray, message: str, lines: np.ndarray | None) -> None:

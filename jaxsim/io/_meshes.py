@@ -43,8 +43,11 @@ def load_mesh(path: FilePath, *, scale: float = 1.0) -> Mesh:
     """
     _checks.floats("scale", scale, (), sign="positive")
     with open(os.fspath(path), "rb") as file, naming(path):
-        surface = _format(path).read(_contents(file))
-        vertices = finite(surface.vertices * float(scale), f"at a scale of {scale:g}, vertex")
+        return mesh_of(_format(path).read(contents(file)), scale)
+
+
+def mesh_of(surface: Surface, scale: float) -> Mesh:
+    vertices = finite(surface.vertices * float(scale), f"at a scale of {scale:g}, vertex")
     return triangle_mesh(
         vertices,
         surface.faces,
@@ -74,7 +77,7 @@ def _format(path: FilePath) -> _Format:
     return _FORMATS[suffix.lower()]
 
 
-def _contents(file: BinaryIO) -> bytes:
+def contents(file: BinaryIO) -> bytes:
     size = os.fstat(file.fileno()).st_size
     # A pipe has no size until it has been read.
     data = b"" if size > MAX_MESH_BYTES else file.read(size or MAX_MESH_BYTES + 1)

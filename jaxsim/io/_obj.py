@@ -1,15 +1,14 @@
 """Wavefront OBJ, with positions and UVs indexed separately."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from jaxsim.io._errors import ContentError, finite
 from jaxsim.io._polygons import MAX_CORNERS, check_size, triangulate
 from jaxsim.io._surface import Surface, vertex_normals
-from jaxsim.io._text import Rows, lines_of, quoted
+from jaxsim.io._text import Rows, lines_of, quoted, statements
 
 #: What each keyword defines, and how many of its numbers are used. A corner cites them in order.
 _TABLES = {b"v": ("vertex", 3), b"vt": ("UV", 2), b"vn": ("normal", 3)}
@@ -21,7 +20,7 @@ _FACE = re.compile(
     .replace("N", r"[-+]?\d{1,18}")
     .encode()
 )
-_GEOMETRY = re.compile(rb"(v[tn]?|f)\s")
+_NAMING = re.compile(rb"(usemtl|mtllib)\s", re.IGNORECASE)
 _OTHER_KEYWORD = re.compile(rb"[a-z_]+|curv2")
 
 
@@ -61,8 +60,59 @@ class _Faces:
         return cited, given
 
 
+@dataclass(frozen=True)
+class Model:
+    """A file's triangles, and what it says of their materials.
+
+    Attributes:
+        whole: All the triangles.
+        lines: The line of each triangle.
+        mapped: Whether the file gives each triangle UVs.
+        normals: The file's normals, and then a zero one.
+        normal_faces: Three rows of `normals` for each triangle.
+        materials: The text of each `usemtl`, by line.
+        libraries: The text of each `mtllib`, by line.
+    """
+
+    whole: Surface
+    lines: np.ndarray
+    mapped: np.ndarray
+    normals: np.ndarray
+    normal_faces: np.ndarray
+    materials: dict[int, bytes]
+    libraries: dict[int, bytes]
+
+    def part(self, triangles: np.ndarray) -> Surface:
+        """Some triangles with the vertices that they use, in order. All of them give `whole`."""
+        whole = self.whole
+        if len(triangles) == len(whole.faces):
+            return whole
+        used, faces = _compacted(whole.faces[triangles])
+        cited = self.normals[self.normal_faces[triangles].ravel()]
+        # A crease elsewhere in the file does not make this part flat, unless it is a plane anyway.
+        smooth = whole.normals is not None or (cited != cited[0]).any()
+        normals = vertex_normals(len(used), faces.ravel(), cited) if smooth else None
+        if whole.uvs is None or whole.uv_faces is None or not self.mapped[triangles].any():
+            return Surface(whole.vertices[used], faces, normals=normals)
+        used_uvs, uv_faces = _compacted(whole.uv_faces[triangles])
+        return Surface(whole.vertices[used], faces, whole.uvs[used_uvs], uv_faces, normals)
+
+
+def _compacted(faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    used, places = np.unique(faces, return_inverse=True)
+    return used, places.reshape(faces.shape)
+
+
 def read(data: bytes) -> Surface:
-    tables, faces = _parse(data)
+    return _model(lines_of(data)).whole
+
+
+def read_model(data: bytes) -> Model:
+    return _model(lines_of(data, verbatim=_NAMING))
+
+
+def _model(text: list[bytes]) -> Model:
+    tables, faces, names = _parse(text)
     vertices, uvs, normals = (
         finite(tables[keyword].leading(width), item, lines=np.array(tables[keyword].lines))
         for keyword, (item, width) in _TABLES.items()
@@ -83,17 +133,25 @@ def read(data: bytes) -> Surface:
         shading = vertex_normals(len(vertices), np.arange(len(vertices)), normals)
     elif given[:, 2].all():
         shading = vertex_normals(len(vertices), corners, normals[normal_corners])
-    if not given[:, 1].any():
-        return Surface(vertices, corners[triangles], normals=shading)
-    if not given[:, 1].all():
+    mapped = given[:, 1]
+    if not mapped.all():
         uvs = np.vstack([uvs, [0.0, 0.0]])
-    return Surface(vertices, corners[triangles], uvs, uv_corners[triangles], shading)
+    whole = Surface(vertices, corners[triangles], normals=shading)
+    return Model(
+        whole=replace(whole, uvs=uvs, uv_faces=uv_corners[triangles]) if mapped.any() else whole,
+        lines=lines[triangles[:, 0]],
+        mapped=mapped[triangles[:, 0]],
+        normals=np.vstack([normals, [0.0, 0.0, 0.0]]),
+        normal_faces=normal_corners[triangles],
+        materials=names[b"usemtl"],
+        libraries=names[b"mtllib"],
+    )
 
 
-def _parse(data: bytes) -> tuple[dict[bytes, Rows], _Faces]:
+def _parse(lines: list[bytes]) -> tuple[dict[bytes, Rows], _Faces, dict[bytes, dict[int, bytes]]]:
     tables, faces = {keyword: Rows() for keyword in _TABLES}, _Faces()
-    lines = lines_of(data)
-    for line, statement in _statements(lines):
+    names: dict[bytes, dict[int, bytes]] = {b"usemtl": {}, b"mtllib": {}}
+    for line, statement in statements(lines):
         keyword, *rest = statement.split(maxsplit=1)
         text = rest[0] if rest else b""
         if keyword in (b"f", b"fo"):
@@ -111,30 +169,13 @@ def _parse(data: bytes) -> tuple[dict[bytes, Rows], _Faces]:
                     "Is the file cut short?",
                     line=line,
                 )
+        elif keyword.lower() in names:
+            names[keyword.lower()][line] = text
         elif keyword == b"surf":
             raise ContentError("free-form surfaces are not read. Export polygons.", line=line)
         elif not _OTHER_KEYWORD.fullmatch(keyword):
             raise ContentError(f"{quoted(statement)} is not an OBJ statement.", line=line)
-    return tables, faces
-
-
-def _statements(lines: list[bytes]) -> Iterator[tuple[int, bytes]]:
-    """Each statement and the line on which it starts, with continued lines joined."""
-    pieces: list[bytes] = []
-    for number, text in enumerate(lines, start=1):
-        if text.endswith(b"\\"):
-            if number == len(lines):
-                raise ContentError("the file ends within a continued line.", line=number)
-            # A name may end in a backslash, and must not swallow the vertex that follows.
-            if not _GEOMETRY.match(lines[number]):
-                pieces.append(text[:-1])
-                continue
-            text = text[:-1].rstrip()
-        start = number - len(pieces)
-        if pieces:
-            text, pieces = b" ".join([*pieces, text]).strip(), []
-        if text:
-            yield start, text
+    return tables, faces, names
 
 
 def _resolve(

@@ -4,7 +4,9 @@ Text stays as bytes: keywords and numbers are ASCII, so the encoding of names ne
 """
 
 import codecs
+import re
 from array import array
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -19,6 +21,8 @@ _WIDE_ENCODINGS = {
     codecs.BOM_UTF16_BE: "utf-16",
 }
 _NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
+#: What starts a statement, and so never continues one.
+_FRESH = re.compile(rb"(v[tn]?|f|usemtl|mtllib|newmtl)\s", re.IGNORECASE)
 
 
 def narrowed(data: bytes) -> bytes:
@@ -29,14 +33,44 @@ def narrowed(data: bytes) -> bytes:
     return data.removeprefix(codecs.BOM_UTF8)
 
 
-def lines_of(data: bytes) -> list[bytes]:
-    """Every physical line, in lower case and without its `#` comment or outer spaces."""
+def lines_of(data: bytes, *, verbatim: re.Pattern[bytes] | None = None) -> list[bytes]:
+    """Every physical line, in lower case and without its `#` comment or outer spaces.
+
+    A statement that starts with `verbatim` holds a name, so it keeps its case and any `#`.
+    """
     # DOS ends a file with Ctrl-Z, and some exporters write their string's closing NUL.
-    text = narrowed(data).removesuffix(b"\x1a").removesuffix(b"\0").lower()
+    text = narrowed(data).removesuffix(b"\x1a").removesuffix(b"\0")
     # Joining files leaves marks in the middle, and converting CRLF twice doubles the CR.
     text = text.replace(codecs.BOM_UTF8, b"").replace(b"\r\r\n", b"\n")
     lines = text.replace(_NO_BREAK_SPACE, b" ").splitlines()
-    return [line.partition(b"#")[0].strip() for line in lines]
+    cleaned = [line.partition(b"#")[0].strip().lower() for line in lines]
+    if verbatim is not None:
+        continued = False
+        for index, line in enumerate(map(bytes.strip, lines)):
+            kept = bool(verbatim.match(line) or (continued and not _FRESH.match(line)))
+            continued = kept and line.endswith(b"\\")
+            if kept:
+                cleaned[index] = line
+    return cleaned
+
+
+def statements(lines: list[bytes]) -> Iterator[tuple[int, bytes]]:
+    """Each OBJ or MTL statement and the line on which it starts, with continued lines joined."""
+    pieces: list[bytes] = []
+    for number, text in enumerate(lines, start=1):
+        if text.endswith(b"\\"):
+            if number == len(lines):
+                raise ContentError("the file ends within a continued line.", line=number)
+            # A name may end in a backslash, and must not swallow the vertex that follows.
+            if not _FRESH.match(lines[number]):
+                pieces.append(text[:-1])
+                continue
+            text = text[:-1].rstrip()
+        start = number - len(pieces)
+        if pieces:
+            text, pieces = b" ".join([*pieces, text]).strip(), []
+        if text:
+            yield start, text
 
 
 def quoted(text: bytes) -> str:
@@ -56,7 +90,7 @@ class Rows:
         try:
             self.values.extend(map(float, words))
         except ValueError:
-            word = next(word for word in words if not _is_number(word))
+            word = next(word for word in words if not is_number(word))
             hint = " Use decimal points, and spaces between numbers." if b"," in word else ""
             raise ContentError(f"{quoted(word)} is not a number.{hint}", line=line) from None
         self.sizes.append(len(words))
@@ -68,7 +102,7 @@ class Rows:
         return np.asarray(self.values)[(np.cumsum(sizes) - sizes)[:, None] + np.arange(width)]
 
 
-def _is_number(word: bytes) -> bool:
+def is_number(word: bytes) -> bool:
     try:
         float(word)
     except ValueError:

@@ -1,0 +1,100 @@
+"""Loading a file's meshes together with their materials."""
+
+import os
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from jaxsim import _checks
+from jaxsim.io import _mtl, _obj
+from jaxsim.io._errors import FilePath, naming, warn
+from jaxsim.io._lookup import Names, bare, find_file, name_of
+from jaxsim.io._meshes import contents, load_mesh, mesh_of
+
+if TYPE_CHECKING:
+    from jaxsim.render import Object
+
+#: What exporters write after `usemtl` for faces that have no material.
+_NO_MATERIAL = ("", "(null)", "none", "default", "off")
+_LIBRARY = re.compile(r""""[^"]+"|\S.*?\.mtl(?=\s|$)|\S.*""", re.IGNORECASE)
+
+
+def load_objects(path: FilePath, *, scale: float = 1.0) -> tuple["Object", ...]:
+    """Read a mesh file as objects to render: one for each material, in the order of first use.
+
+    An OBJ's materials come from the MTL files that it names, with their colours and textures.
+    Faces without a material, and the other formats that `load_mesh` reads, are diffuse grey.
+    A missing library, material or texture gives a warning that names it.
+
+    Args:
+        path: The file. Its suffix, in either case, names the format.
+        scale: Metres per unit of the file: 0.01 for centimetres.
+
+    Raises:
+        ValueError: The file, a library or a texture is malformed, too large or not a regular file.
+        OSError: The file is missing, or one of them cannot be read.
+    """
+    # This imports the renderer, which no other reader needs.
+    from jaxsim.io._materials import Converter, plain
+
+    if os.path.splitext(path)[1].lower() != ".obj":
+        return (plain(load_mesh(path, scale=scale)),)
+    _checks.floats("scale", scale, (), sign="positive")
+    with open(path, "rb") as file, naming(path):
+        model = _obj.read_model(contents(file))
+        definitions, complete = _definitions(Path(path), model.libraries)
+        groups = _groups(model, Names(definitions))
+        meshes = [mesh_of(model.part(triangles), scale) for triangles in groups.values()]
+    converter, objects = Converter(), []
+    for name, mesh in zip(groups, meshes, strict=True):
+        if name in definitions:
+            objects.append(converter.object(mesh, definitions[name]))
+            continue
+        if name and complete:
+            warn(f"{os.fspath(path)}: no mtllib defines the material {name!r}, so it is grey.")
+        objects.append(plain(mesh))
+    return tuple(objects)
+
+
+def _definitions(
+    path: Path, libraries: dict[int, bytes]
+) -> tuple[dict[str, _mtl.Definition], bool]:
+    """The first definition of each name, and whether every library was found."""
+    found: dict[Path, None] = {}
+    missing: dict[str, int] = {}
+    for line, text in libraries.items():
+        for name, library in _files(path.parent, name_of(text), line).items():
+            if library is None:
+                missing.setdefault(name, line)
+            else:
+                found[library] = None
+    for name, line in missing.items():
+        warn(f"{path}, line {line}: the library {name!r} is missing, so its materials are grey.")
+    definitions: dict[str, _mtl.Definition] = {}
+    for library in found:
+        for definition in _mtl.read(library):
+            definitions.setdefault(definition.name, definition)
+    return definitions, not missing
+
+
+def _files(folder: Path, text: str, line: int) -> dict[str, Path | None]:
+    """The files of one `mtllib`, where a space may part two names or belong to one."""
+    names = _LIBRARY.findall(bare(text))
+    readings = [[text] if len(names) == 1 else names, bare(text).split()]
+    found = [{name: find_file(folder, name, line) for name in names} for names in readings]
+    return next((files for files in found if all(files.values())), found[0])
+
+
+def _groups(model: _obj.Model, defined: Names) -> dict[str, np.ndarray]:
+    """The triangles of each material in use. Those without one come under the empty name."""
+    starts = np.searchsorted(model.lines, [0, *model.materials])
+    stops = [*starts[1:], len(model.lines)]
+    runs: dict[str, list[np.ndarray]] = {}
+    for text, start, stop in zip([b"", *model.materials.values()], starts, stops, strict=True):
+        if start < stop:
+            name = name_of(text)
+            undefined = "" if bare(name).lower() in _NO_MATERIAL else bare(name)
+            runs.setdefault(defined.match(name) or undefined, []).append(np.arange(start, stop))
+    return {name: np.concatenate(ranges) for name, ranges in runs.items()}
