@@ -23,7 +23,7 @@ from jaxsim.rays._tables import Shapes, Tables, checked_shapes, tabulate
 from jaxsim.rays._triangles import Triangles
 
 #: Surfaces are computed for this many rays at a time.
-_CHUNK = 2**16
+_CHUNK = 2**17
 
 
 def find_hit(scene: RayScene, ray: Ray) -> Hit:

@@ -1,7 +1,7 @@
 """Triangles: the watertight test that finds them, and the smooth formulas for a known hit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import jax
@@ -31,6 +31,7 @@ class Triangles:
         uvs: As in `Mesh`, or None if no mesh has any.
         uv_faces: As in `Mesh`.
         normals: Zero for a flat-shaded mesh, or None if they all are.
+        extent: What `measured` returns, kept so that no query has to pass over the vertices.
     """
 
     vertices: Float[Array, "n 3"]
@@ -39,6 +40,7 @@ class Triangles:
     uvs: Float[Array, "k 2"] | None
     uv_faces: Int[Array, "m 3"] | None
     normals: Float[Array, "n 3"] | None
+    extent: Float[Array, " 7"] | None = None
 
     @staticmethod
     def of(meshes: Sequence[Mesh]) -> "Triangles":
@@ -49,11 +51,21 @@ class Triangles:
         if any(mesh.smooth or mesh.normals is not None for mesh in meshes):
             normals = jnp.concatenate([_vertex_normals(mesh) for mesh in meshes])
         reach = jnp.concatenate([jnp.full(len(mesh.faces), _reach(mesh)) for mesh in meshes])
-        return Triangles(vertices, faces, reach, uvs, uv_faces, normals)
+        triangles = Triangles(vertices, faces, reach, uvs, uv_faces, normals)
+        return replace(triangles, extent=triangles.measured())
 
     @property
     def usable(self) -> Bool[Array, "n 3"]:
         return jnp.isfinite(self.vertices)
+
+    def measured(self) -> Float[Array, " 7"]:
+        """The six bounds of a box with room around every mesh, then a length small beside each."""
+        if self.extent is not None:
+            return self.extent
+        vertices, pad = lax.stop_gradient(self.vertices), self.reach.max() / 1024
+        lower = vertices.min(axis=0, where=self.usable, initial=jnp.inf) - pad
+        upper = vertices.max(axis=0, where=self.usable, initial=-jnp.inf) + pad
+        return jnp.concatenate([lower, upper, self.reach.min(keepdims=True) / 1024])
 
     def primitives(self) -> Primitives:
         """Each row holds the three corners and the normal."""

@@ -1,12 +1,13 @@
-"""When Embree is chosen, and its cache of scenes."""
+"""When Embree is chosen, which rays reach it, and its cache of scenes."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import jax
 import numpy as np
 import pytest
-from ray_scenes import assert_matches_brute_force, blob, needs_embree, random_rays, tangle
+from ray_scenes import RAYS, assert_matches_brute_force, blob, needs_embree, random_rays, tangle
 
 from jaxsim import geometry, rays
 from jaxsim.rays import _embree
@@ -88,3 +89,49 @@ def test_threads_that_evict_each_others_scenes_get_their_own_answers(builds, mon
         found = list(pool.map(lambda mesh: faces_found(mesh, ray), meshes * 6))
     np.testing.assert_array_equal(found, expected * 6)
     assert len(builds) > 5
+
+
+@needs_embree
+@pytest.mark.parametrize("share", [0.0, 0.1, 0.9])
+def test_only_live_rays_are_cast_and_each_keeps_its_answer(monkeypatch, share):
+    ray, cast, share_out = random_rays(44, spread=0.3), [], _embree._share_out
+    expected, live = faces_found(blob(), ray), np.random.default_rng(44).random(RAYS) < share
+
+    def recorded(run, work):
+        cast.extend(work)
+        share_out(run, work)
+
+    monkeypatch.setattr(_embree, "_share_out", recorded)
+    found = faces_found(blob(), replace(ray, t_max=np.where(live, ray.t_max, 0)))
+    np.testing.assert_array_equal(found, np.where(live, expected, -1))
+    np.testing.assert_array_equal(np.sort(cast), np.flatnonzero(live))
+
+
+@needs_embree
+def test_a_vast_mesh_with_only_its_slivers_doubled_names_the_right_faces(builds, monkeypatch):
+    monkeypatch.setattr(_embree, "_MOST_DOUBLED", 0)
+    mesh, ray = tangle(45), random_rays(45)
+    surface = rays.intersect(rays.prepare(mesh, backend="embree"), ray)
+    assert_matches_brute_force([mesh], ray, surface)
+    assert len(builds) == 1
+
+
+@pytest.mark.parametrize("call", [_embree._in_place, _embree._by_copy])
+def test_the_host_call_of_each_platform_batches_over_any_argument(call):
+    def fill(result, a, b):
+        np.add(a, b, out=result)
+
+    add = call(fill, jax.ShapeDtypeStruct((4,), np.int32))
+    a, b = np.arange(8, dtype=np.int32).reshape(2, 4), np.arange(12, dtype=np.int32).reshape(3, 4)
+    found = jax.jit(jax.vmap(jax.vmap(add, (None, 0)), (0, None)))(a, b)
+    np.testing.assert_array_equal(found, a[:, None] + b)
+
+
+@pytest.mark.parametrize("broken", [0, 1500, 4999])
+def test_an_error_in_any_share_of_the_rays_reaches_the_caller(broken):
+    def run(ray, part):
+        if ray in part:
+            raise MemoryError(f"ray {ray}")
+
+    with pytest.raises(MemoryError, match=f"ray {broken}"):
+        _embree._share_out(partial(run, broken), np.arange(5000))

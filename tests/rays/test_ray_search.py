@@ -199,9 +199,11 @@ def test_none_of_a_million_rays_escapes_a_closed_sample(backend, samples, name, 
 
 @pytest.mark.validate
 @each_backend
-def test_none_of_a_million_rays_escapes_a_mesh_of_needles(backend):
-    for seed, sections in enumerate([100, 2000]):
+def test_no_ray_escapes_a_mesh_of_slanted_needles(backend):
+    # A ray enters the boxes of a fifth of these triangles, which "xla" tests one at a time.
+    counts = {100: 500_000, 2000: 150_000 if backend == "xla" else 500_000}
+    for seed, (sections, count) in enumerate(counts.items()):
         can = trimesh.creation.cylinder(radius=0.5, height=2, sections=sections)
         mesh = geometry.triangle_mesh(can.vertices, can.faces).transformed(placement(16, spread=0))
-        ray = rays_from_inside(mesh, 0, 0.05, 500_000, seed)
+        ray = rays_from_inside(mesh, 0, 0.05, count, seed)
         assert rays.find_hit(rays.prepare(mesh, backend=backend), ray).valid.all()
