@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         nn,
         optimize,
         rays,
+        render,
         testing,
         viz,
     )
@@ -39,6 +40,7 @@ __all__ = [
     "nn",
     "optimize",
     "rays",
+    "render",
     "testing",
     "viz",
 ]

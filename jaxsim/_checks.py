@@ -25,6 +25,12 @@ def is_float(leaf: Any) -> bool:
     return numeric and jnp.issubdtype(getattr(leaf, "dtype", float), jnp.floating)
 
 
+def common_dtype(tree: Any) -> Any:
+    """The dtype of a pytree's floats together, at least float32. Plain numbers follow arrays."""
+    found = [leaf for leaf in jax.tree.leaves(tree) if is_float(leaf)]
+    return jnp.promote_types(jnp.result_type(float, *found), jnp.float32)
+
+
 def count(name: str, value: Any, *, least: int = 1) -> int:
     """Return `value` as a Python integer of at least `least`."""
     if is_traced(value):

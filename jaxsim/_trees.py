@@ -1,16 +1,33 @@
 """Pytree arguments as arrays, with errors that name the leaf at fault."""
 
+import dataclasses
 import reprlib
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.tree_util import keystr
+from jax.tree_util import GetAttrKey, keystr
 
 _PLAIN = bool | int | float | complex | np.generic
+_Class = TypeVar("_Class", bound=type)
+
+
+def register_distinct(kind: _Class) -> _Class:
+    """Register a dataclass of leaves that may stand in the same place as another class.
+
+    Under `register_dataclass`, classes with equally many fields have equal tree structures, and
+    now and then `jit` would run a disk's program for a sphere.
+    """
+    names = [field.name for field in dataclasses.fields(kind)]
+    jax.tree_util.register_pytree_with_keys(
+        kind,
+        lambda node: ([(GetAttrKey(name), getattr(node, name)) for name in names], None),
+        lambda _, values: kind(**dict(zip(names, values, strict=True))),
+    )
+    return kind
 
 
 def named_leaves(name: str, tree: Any) -> list[tuple[str, Any]]:

@@ -1,30 +1,18 @@
 """Analytic shapes: a unit surface, and the affine matrix that places it."""
 
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxsim import _checks
 from jaxsim._checks import Numbers
-
-_Shape = TypeVar("_Shape", bound=type)
-
-
-def _register(kind: _Shape) -> _Shape:
-    # Under register_dataclass, classes with the same fields have equal tree structures, and now
-    # and then jit would run a disk's program for a sphere.
-    key = jax.tree_util.GetAttrKey("to_world")
-    jax.tree_util.register_pytree_with_keys(
-        kind, lambda shape: ([(key, shape.to_world)], None), lambda _, fields: kind(*fields)
-    )
-    return kind
+from jaxsim._trees import register_distinct
 
 
-@_register
+@register_distinct
 @dataclass(frozen=True)
 class Rectangle:
     """The square [−1, 1]² in z = 0, facing +z, with uv = ((x + 1) / 2, (y + 1) / 2).
@@ -36,7 +24,7 @@ class Rectangle:
     to_world: Numbers
 
 
-@_register
+@register_distinct
 @dataclass(frozen=True)
 class Disk:
     """The unit disk in z = 0, facing +z, with uv = (radius, azimuth / 2π).
@@ -48,7 +36,7 @@ class Disk:
     to_world: Numbers
 
 
-@_register
+@register_distinct
 @dataclass(frozen=True)
 class Sphere:
     """The unit sphere, facing out, with uv = (azimuth / 2π, angle from +z / π).

@@ -1,6 +1,6 @@
 """3-vectors as three arrays, which XLA vectorises, and which no reduced-precision matmul sees."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -46,6 +46,13 @@ class V3:
     def __abs__(self) -> "V3":
         return jax.tree.map(abs, self)
 
+    def __neg__(self) -> "V3":
+        return V3(-self.x, -self.y, -self.z)
+
+    def times(self, other: "V3") -> "V3":
+        """The product of each component with its counterpart, as for colours."""
+        return V3(self.x * other.x, self.y * other.y, self.z * other.z)
+
     def dot(self, other: "V3") -> Array:
         return self.x * other.x + self.y * other.y + self.z * other.z
 
@@ -65,6 +72,11 @@ class V3:
             return choose(zero, otherwise, choose(zero, V3(1, 1, 1), self).unit())
         scaled = self * (1 / size)
         return scaled * lax.rsqrt(scaled.dot(scaled))
+
+
+def combine(vectors: Sequence[V3], weights: V3) -> V3:
+    """The matrix with these three columns, times `weights`."""
+    return vectors[0] * weights.x + vectors[1] * weights.y + vectors[2] * weights.z
 
 
 def choose(where: Array, chosen: Any, other: Any) -> Any:

@@ -54,14 +54,14 @@ def block(
     first = index * np.uint32(rows)
     chosen = (first >> np.arange(32, dtype=np.uint32)) & 1
     start = lax.reduce(chosen[None] * directions, np.uint32(0), lax.bitwise_xor, (1,))
-    points = _reverse(_scramble((start[:, None] ^ within)[:, None], words[:4, ..., None]))
+    points = reverse_bits(scramble((start[:, None] ^ within)[:, None], words[:4, ..., None]))
     numbers = first + jnp.arange(rows, dtype=jnp.uint32)
     points = _blur(points, words[4, ..., None], numbers[None, None] >= size // 2, size)
     # Fused into a consumer that transposes or slices them, the points would not vectorise.
     return materialize(points.reshape(len(points), -1))
 
 
-def _scramble(x: Array, words: Array) -> Array:
+def scramble(x: Array, words: Array | tuple[Array, ...]) -> Array:
     """Flip each bit by a hash of the bits below it, which is Owen's scrambling in a mirror.
 
     Sums and products carry only upwards, as in Laine and Karras's hash. The constants are
@@ -86,7 +86,7 @@ def _blur(points: Array, word: Array, second_half: Array, size: int) -> Array:
     return jnp.where(jnp.where(up, moved < points, moved > points), ~moved, moved)
 
 
-def _reverse(x: Array) -> Array:
+def reverse_bits(x: Array) -> Array:
     for width, mask in (1, 0x55555555), (2, 0x33333333), (4, 0x0F0F0F0F), (8, 0x00FF00FF):
         x = (x >> width) & mask | (x & mask) << width
     return x >> 16 | x << 16

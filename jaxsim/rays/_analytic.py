@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, Float
 from jaxsim._fusion import materialize
 from jaxsim.geometry import Disk, Rectangle, Sphere
 from jaxsim.geometry._shapes import is_affine, is_invertible
-from jaxsim.geometry._vectors import V3, choose, columns_at, greater, lesser
+from jaxsim.geometry._vectors import V3, choose, columns_at, combine, greater, lesser
 from jaxsim.rays._probe import Primitives, Probe, primitives
 from jaxsim.rays._records import Patch
 
@@ -21,7 +21,7 @@ from jaxsim.rays._records import Patch
 _MARGIN = 8
 
 
-class _Frame(NamedTuple):
+class Frame(NamedTuple):
     """A row of the table: a shape's kind, and the map that places it.
 
     Attributes:
@@ -37,9 +37,9 @@ class _Frame(NamedTuple):
     axes: Sequence[V3]
 
     @staticmethod
-    def of(row: Sequence[Array]) -> "_Frame":
+    def of(row: Sequence[Array]) -> "Frame":
         vectors = [V3(*row[k : k + 3]) for k in range(1, len(row), 3)]
-        return _Frame(row[0], vectors[0], vectors[1:4], vectors[4:])
+        return Frame(row[0], vectors[0], vectors[1:4], vectors[4:])
 
     def local_ray(self, origin: V3, direction: V3) -> tuple[V3, V3, Array]:
         """The ray in the shape's space, with a unit direction, and what a unit there is in t."""
@@ -56,7 +56,7 @@ class Analytic:
     """All the shapes of a scene that are not meshes.
 
     Attributes:
-        frames: The numbers of each shape's `_Frame`.
+        frames: The numbers of each shape's `Frame`.
         usable: Whether its matrix was finite, affine and invertible. If not, nothing hits it.
         kinds: The classes that occur, so that no ray pays for the formulas of another.
     """
@@ -86,13 +86,13 @@ class Analytic:
 
     def primitives(self) -> Primitives:
         """Each row holds the kind, the centre and the inverse."""
-        frame = _Frame.of(jnp.unstack(self.frames, axis=1))
+        frame = Frame.of(jnp.unstack(self.frames, axis=1))
         centre, extent = frame.centre.stack(), self._extent(frame).stack()
         return primitives(self.frames[:, :13], centre - extent, centre + extent, self.usable)
 
     def distance(self, ray: Probe, row: Sequence[Array]) -> Array:
         """The t of a hit, or ∞. A row of zeros gives NaNs on the way, and so a miss."""
-        frame = _Frame.of(row)
+        frame = Frame.of(row)
         start, heading, unit = frame.local_ray(ray.origin, ray.direction)
 
         def test(form: _Form) -> Array:
@@ -103,14 +103,14 @@ class Analytic:
 
     def patch(self, index: Array, mine: Array, origin: V3, direction: V3, eps: float) -> Patch:
         """Where each ray meets its shape. Lanes that are not `mine` get a stand-in."""
-        frame = _Frame.of(columns_at(self.frames, index))
+        frame = Frame.of(columns_at(self.frames, index))
         origin = choose(mine, origin, frame.centre)
         start, heading, unit = materialize(frame.local_ray(origin, direction))
         meeting = _by_kind(self.kinds, frame, lambda form: form.meet(start, heading)[:2])
         length, point = materialize(meeting)
-        polar = _polar(point)
+        polar = polar_of(point)
         normal, uv, dp_du, dp_dv = _by_kind(self.kinds, frame, lambda f: f.describe(point, polar))
-        gradient = _combine(frame.inverse, normal)
+        gradient = combine(frame.inverse, normal)
         world_normal = materialize(gradient.unit())
 
         reach = abs(frame.centre) + self._extent(frame)
@@ -126,28 +126,24 @@ class Analytic:
             )
             inset = choose(frame.kind == self.kinds.index(Rectangle), V3(x, y, 0), inset)
 
-        point, dp_du, dp_dv, inset = (_combine(frame.axes, v) for v in (point, dp_du, dp_dv, inset))
+        point, dp_du, dp_dv, inset = (combine(frame.axes, v) for v in (point, dp_du, dp_dv, inset))
         point += frame.centre
         return Patch(
             length * unit, point, world_normal, world_normal, uv, dp_du, dp_dv, margin, inset
         )
 
-    def _extent(self, frame: _Frame) -> V3:
+    def _extent(self, frame: Frame) -> V3:
         """Half the size of a box around the shape."""
         depth = _by_kind(self.kinds, frame, lambda form: form.depth)
-        return _combine([abs(axis) for axis in frame.axes], V3(1, 1, depth))
+        return combine([abs(axis) for axis in frame.axes], V3(1, 1, depth))
 
 
-def _by_kind(kinds: tuple[type, ...], frame: _Frame, formula: Callable[["_Form"], Any]) -> Any:
+def _by_kind(kinds: tuple[type, ...], frame: Frame, formula: Callable[["_Form"], Any]) -> Any:
     """Each lane's result for its own kind. No formula may make a NaN in any lane."""
     result = formula(_FORMS[kinds[0]])
     for code, kind in enumerate(kinds[1:], start=1):
         result = choose(frame.kind == code, formula(_FORMS[kind]), result)
     return result
-
-
-def _combine(vectors: Sequence[V3], weights: V3) -> V3:
-    return vectors[0] * weights.x + vectors[1] * weights.y + vectors[2] * weights.z
 
 
 def _meet_plane(start: V3, heading: V3) -> tuple[Array, V3, Array]:
@@ -161,7 +157,7 @@ def _meet_plane(start: V3, heading: V3) -> tuple[Array, V3, Array]:
     return length, V3(x, y, jnp.zeros_like(z)), ~parallel
 
 
-def _meet_sphere(start: V3, heading: V3) -> tuple[Array, V3, Array]:
+def meet_sphere(start: V3, heading: V3) -> tuple[Array, V3, Array]:
     """The distance to the first crossing ahead, the point, and whether the line meets it at all.
 
     This goes by way of the line's closest point to the centre, because the usual discriminant
@@ -185,7 +181,7 @@ class _Polar(NamedTuple):
     sine: Array
 
 
-def _polar(point: V3) -> _Polar:
+def polar_of(point: V3) -> _Polar:
     """The point's place around the z axis. On the axis its azimuth is 0, with no derivative."""
     on_axis = abs(point.x) + abs(point.y) < jnp.finfo(point.x.dtype).eps
     x, y = choose(on_axis, (1, 0), (point.x, point.y))
@@ -203,12 +199,12 @@ def _on_rectangle(point: V3, _: _Polar) -> _Description:
     return V3(0, 0, 1), ((point.x + 1) / 2, (point.y + 1) / 2), V3(2, 0, 0), V3(0, 2, 0)
 
 
-def _on_disk(point: V3, polar: _Polar) -> _Description:
+def on_disk(point: V3, polar: _Polar) -> _Description:
     around = V3(-point.y, point.x, 0) * math.tau
     return V3(0, 0, 1), (polar.radius, polar.turns), V3(polar.cosine, polar.sine, 0), around
 
 
-def _on_sphere(point: V3, polar: _Polar) -> _Description:
+def on_sphere(point: V3, polar: _Polar) -> _Description:
     # Another kind's lane may be at the centre, where the angle has no slope.
     height = jnp.where((polar.radius == 0) & (point.z == 0), 1, point.z)
     return (
@@ -237,6 +233,6 @@ class _Form(NamedTuple):
 
 _FORMS: dict[type, _Form] = {
     Rectangle: _Form(_meet_plane, lambda p: (abs(p.x) <= 1) & (abs(p.y) <= 1), _on_rectangle, 0),
-    Disk: _Form(_meet_plane, lambda p: p.dot(p) <= 1, _on_disk, 0),
-    Sphere: _Form(_meet_sphere, lambda p: True, _on_sphere, 1),
+    Disk: _Form(_meet_plane, lambda p: p.dot(p) <= 1, on_disk, 0),
+    Sphere: _Form(meet_sphere, lambda p: True, on_sphere, 1),
 }

@@ -53,13 +53,7 @@ def prepare(shapes: Shapes, *, backend: Backend = "auto") -> RayScene:
         >>> float(rays.intersect(scene, rays.Ray((0.0, 0.0, 0.0), (0.0, 0.0, 1.0))).t)
         4.0
     """
-    if backend not in get_args(Backend):
-        raise ValueError(f'backend must be "auto", "xla" or "embree", but it is {backend!r}.')
-    if backend == "embree" and not _embree.available():
-        raise ImportError(
-            'backend="embree" needs the embreex package, which could not be imported. '
-            'Install it, or pass backend="auto" or "xla".'
-        )
+    check_backend(backend)
     checked = checked_shapes(shapes)
     count = sum(map(primitive_count, checked))
     if backend != "embree" and count > MAX_ITEMS:
@@ -92,6 +86,16 @@ def refit(scene: RayScene, shapes: Shapes) -> RayScene:
         )
     orders = tuple(None if tree is None else tree.order for tree in scene._trees)
     return _build(tables, orders, scene.backend)
+
+
+def check_backend(backend: Backend) -> None:
+    if backend not in get_args(Backend):
+        raise ValueError(f'backend must be "auto", "xla" or "embree", but it is {backend!r}.')
+    if backend == "embree" and not _embree.available():
+        raise ImportError(
+            'backend="embree" needs the embreex package, which could not be imported. '
+            'Install it, or pass backend="auto" or "xla".'
+        )
 
 
 def _suits_embree(tables: Tables) -> bool:

@@ -42,12 +42,12 @@ class Tables:
 def checked_shapes(shapes: Shapes) -> tuple[Shape, ...]:
     """`shapes` as a tuple, with each matrix validated and made an array."""
     if isinstance(shapes, _KINDS):
-        return (_checked_shape("shapes", shapes),)
+        return (checked_shape("shapes", shapes),)
     if not isinstance(shapes, Sequence):
         raise TypeError(
             f"shapes must be a shape or a list of shapes, but it is a {type(shapes).__name__}."
         )
-    return tuple(_checked_shape(f"shapes[{i}]", shape) for i, shape in enumerate(shapes))
+    return tuple(checked_shape(f"shapes[{i}]", shape) for i, shape in enumerate(shapes))
 
 
 def primitive_count(shape: Shape) -> int:
@@ -82,7 +82,7 @@ def tabulate(shapes: tuple[Shape, ...]) -> Tables:
     return Tables(tuple(groups), tuple(owners), jnp.asarray(places), dtype)
 
 
-def _checked_shape(name: str, shape: Any) -> Shape:
+def checked_shape(name: str, shape: Any) -> Shape:
     if type(shape) not in _KINDS:
         raise TypeError(
             f"{name} must be a Mesh, Rectangle, Disk or Sphere, but it is a {type(shape).__name__}."

@@ -105,7 +105,7 @@ class Triangles:
         """Where each ray meets the plane of its face. Lanes that are not `mine` get a stand-in."""
         indices = rows_at(self.faces, face)
         stand_in = [V3(0, 0, 0), V3(1, 0, 0), V3(0, 1, 0)]
-        a, b, c = materialize(choose(mine, _corners(self.vertices, indices), stand_in))
+        a, b, c = materialize(choose(mine, corners_of(self.vertices, indices), stand_in))
         ab, bc, ca = b - a, c - b, a - c
 
         # In units of the triangle's size, no power of a length leaves the range of floats.
@@ -128,7 +128,7 @@ class Triangles:
         uv, dp_du, dp_dv = self._parametrisation(face, weights, ab, c - a)
         shading_normal = normal
         if self.normals is not None:
-            normals = choose(mine, _corners(self.normals, indices), stand_in)
+            normals = choose(mine, corners_of(self.normals, indices), stand_in)
             shading_normal = _blend(normals, weights).unit(otherwise=normal)
 
         margin = _MARGIN * eps * rows_at(self.reach, face)
@@ -141,18 +141,23 @@ class Triangles:
     def _parametrisation(
         self, face: Array, weights: tuple[Array, Array, Array], ab: V3, ac: V3
     ) -> tuple[tuple[Array, Array], V3, V3]:
-        """The uv and its tangents. Where UVs are absent or span no area, the edges serve."""
+        """The uv and its tangents. Where UVs are absent, the edges serve."""
         if self.uvs is None or self.uv_faces is None:
             return weights[1:], ab, ac
-        a, b, c = _corners(jnp.pad(self.uvs, ((0, 0), (0, 1))), rows_at(self.uv_faces, face))
-        scale = _inverse_size(b - a, c - a)
-        p, q = (b - a) * scale, (c - a) * scale
-        area = p.cross(q).z
-        flat = abs(area) < 4 * jnp.finfo(area.dtype).eps
-        per_area = scale / jnp.where(flat, 1, area)
-        tangents = (ab * q.y - ac * p.y) * per_area, (ac * p.x - ab * q.x) * per_area
-        dp_du, dp_dv = choose(flat, (ab, ac), tangents)
-        return _blend([a, b, c], weights).parts[:2], dp_du, dp_dv
+        a, b, c = corners_of(jnp.pad(self.uvs, ((0, 0), (0, 1))), rows_at(self.uv_faces, face))
+        return _blend([a, b, c], weights).parts[:2], *uv_tangents([a, b, c], ab, ac)
+
+
+def uv_tangents(uvs: Sequence[V3], ab: V3, ac: V3) -> tuple[V3, V3]:
+    """dp/du and dp/dv, from the corners' (u, v, 0). Where those span no area, the edges serve."""
+    a, b, c = uvs
+    scale = _inverse_size(b - a, c - a)
+    p, q = (b - a) * scale, (c - a) * scale
+    area = p.cross(q).z
+    flat = abs(area) < 4 * jnp.finfo(area.dtype).eps
+    per_area = scale / jnp.where(flat, 1, area)
+    tangents = (ab * q.y - ac * p.y) * per_area, (ac * p.x - ab * q.x) * per_area
+    return choose(flat, (ab, ac), tangents)
 
 
 def _joined(tables: Sequence[tuple[Array, Array]]) -> tuple[Array, Array]:
@@ -183,14 +188,14 @@ def _vertex_normals(mesh: Mesh) -> Array:
     total = jnp.zeros_like(mesh.vertices)
     if not mesh.smooth:
         return total
-    a, b, c = _corners(mesh.vertices, mesh.faces)
+    a, b, c = corners_of(mesh.vertices, mesh.faces)
     scale = _inverse_size(V3(_reach(mesh), 0.0, 0.0))
     areas = ((b - a) * scale).cross((c - a) * scale).stack()
     total = total.at[mesh.faces].add(areas[:, None])
     return V3.of(total).unit(otherwise=V3(0, 0, 0)).stack()
 
 
-def _corners(table: Array, faces: Array) -> list[V3]:
+def corners_of(table: Array, faces: Array) -> list[V3]:
     return [V3.of(rows_at(table, corner)) for corner in faces.T]
 
 

@@ -1,0 +1,87 @@
+"""Sums of samples over pixels, a chunk at a time, so that memory does not grow with their count."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxsim._fusion import materialize
+from jaxsim.montecarlo._replay import replayed_sum
+from jaxsim.render._paths import Vertex
+from jaxsim.render._sampling import Stream, fraction, mix
+from jaxsim.render._world import World
+
+#: What a picture shows: its channels, from the first vertex of a path.
+Shader: TypeAlias = Callable[[World, Vertex, Stream], tuple[Array, ...]]
+
+
+def most_lanes() -> int:
+    """Few enough to stay in a CPU's cache, or else enough to fill an accelerator."""
+    return 2**13 if jax.default_backend() == "cpu" else 2**19
+
+
+def split(count: int, most: int) -> tuple[int, int]:
+    """The fewest equal parts that cover `count` with no more than `most` in each, and their size."""
+    parts = -(-count // most)
+    return parts, -(-count // parts)
+
+
+def interior(world: World, shader: Shader, seed: Array, samples: int) -> Array:
+    """The mean of `shader` over each pixel, as `(pixels, channels)`.
+
+    Its derivative is the interior term, in which the first vertex slides along its camera ray.
+    """
+    view = world.view
+    tiles, size = split(view.pixels, most_lanes())
+    batches, depth = split(samples, most_lanes() // size)
+
+    def batch(tile: Array, number: Array) -> Array:
+        lanes = np.arange(depth * size, dtype=np.uint32)
+        pixel = tile * size + lanes % size
+        stream = Stream(mix(mix(pixel + seed[0]) ^ seed[1]), number * depth + lanes // size)
+        x, y = (fraction(bits, world.dtype) for bits in stream.branch(1).pair(0))
+        row, column = materialize(divmod(pixel.astype(jnp.int32), view.width))
+        direction = materialize(view.direction(column + x, row + y))
+        origin = jax.tree.map(lambda part: jnp.broadcast_to(part, x.shape), view.origin)
+        on = stream.index < samples
+        patch = world.surfaces.at(
+            world.search.nearest(origin, direction, jnp.where(on, jnp.inf, 0 * x))
+        )
+        spot = patch.spot(patch.sliding(patch.locate(origin, direction), origin, direction))
+        channels = jnp.stack(shader(world, Vertex(spot, direction, on), stream))
+        # JAX 0.12.1 can compute a sum wrongly on a CPU when it is fused with a reshape.
+        return materialize(channels.reshape(-1, depth, size)).sum(axis=1)
+
+    def total(tile: Array) -> Array:
+        return replayed_sum(lambda number: batch(tile, number), batches)
+
+    sums = lax.map(total, jnp.arange(tiles, dtype=jnp.uint32))
+    return lax.collapse(sums.mT, 0, 2)[: view.pixels] / samples
+
+
+def splatted(
+    world: World, splats: Callable[[Stream, Array], tuple[Array, Array]], seed: Array, samples: int
+) -> Array:
+    """The mean of samples that each land on a pixel of their own choosing.
+
+    Args:
+        world: Gives the size of the picture.
+        splats: From a stream, and one more random number that runs through its samples in order,
+            to pixel numbers and `(..., channels)` values.
+        seed: One random word.
+        samples: How many to take for each pixel.
+    """
+    pixels = world.view.pixels
+    # Each chunk costs a pass over the picture, so a large one takes larger chunks.
+    chunks, size = split(pixels * samples, max(most_lanes(), pixels // 16))
+
+    def chunk(number: Array) -> Array:
+        stream = Stream(seed, number * size + jnp.arange(size, dtype=jnp.uint32))
+        pixel, values = splats(stream, stream.in_order(chunks * size))
+        film = jnp.zeros((pixels, values.shape[-1]), values.dtype)
+        return film.at[pixel].add(values, mode="promise_in_bounds", wrap_negative_indices=False)
+
+    return replayed_sum(chunk, chunks) * (1 / (chunks * size))

@@ -1,0 +1,104 @@
+"""Learning a guide from trial samples."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxsim import _checks
+from jaxsim.rays._scene import Backend, check_backend
+from jaxsim.render._camera import Camera
+from jaxsim.render._contours import Contours
+from jaxsim.render._film import most_lanes, split
+from jaxsim.render._guide import Guide, Plan
+from jaxsim.render._lines import kinds_of_line, survey
+from jaxsim.render._sampling import Distribution, Stream, shares
+from jaxsim.render._scene import Scene
+from jaxsim.render._secondary import shadow
+from jaxsim.render._validation import checked, seed_of
+from jaxsim.render._world import World
+
+MAX_CELLS, MAX_TRIALS = 2**24, 2**31
+#: This share of the samples ignores what was learnt, which keeps every cell within reach.
+_UNIFORM = 0.15
+
+
+def build_guide(
+    scene: Scene,
+    camera: Camera,
+    *,
+    key: Array,
+    resolution: Sequence[int] = (256, 4, 4),
+    rounds: int = 16,
+    max_depth: int = 2,
+    backend: Backend = "auto",
+) -> Guide:
+    """Learn which edges and lights make shadows that `camera` sees, for `image(guide=...)`.
+
+    It traces, and has no derivative.
+
+    Args:
+        scene: The guide fits any scene whose shapes have the same numbers of faces.
+        camera: Whose picture counts.
+        key: From `jax.random.key`.
+        resolution: The number of cells along all the edges, laid end to end, and along each of
+            the two dimensions of the light.
+        rounds: Trial samples in each cell.
+        max_depth: As it will be in `image`.
+        backend: As in `image`.
+    """
+    if not hasattr(resolution, "__len__") or len(resolution) != 3:
+        raise ValueError(
+            f"resolution must be three counts, such as (256, 4, 4), but it is {resolution!r}."
+        )
+    grid = tuple(_checks.count(f"resolution[{k}]", size) for k, size in enumerate(resolution))
+    rounds, max_depth = _checks.count("rounds", rounds), _checks.count("max_depth", max_depth)
+    cells = math.prod(grid)
+    if cells > MAX_CELLS or cells * rounds > MAX_TRIALS:
+        raise ValueError(
+            f"resolution {grid} has {cells:,} cells, for {cells * rounds:,} trials, "
+            f"but the most are {MAX_CELLS:,} and {MAX_TRIALS:,}."
+        )
+    check_backend(backend)
+    inputs = lax.stop_gradient(checked(scene, camera))
+    return _learn(*inputs, seed_of("key", key), grid, rounds, max_depth, backend)
+
+
+@partial(jax.jit, static_argnums=(3, 4, 5, 6))
+def _learn(
+    scene: Scene,
+    camera: Camera,
+    seed: Array,
+    grid: tuple[int, ...],
+    rounds: int,
+    max_depth: int,
+    backend: str,
+) -> Guide:
+    world = World.of(scene, camera, backend)
+    if not world.surfaces.miss:
+        return Guide({})
+    contours, cells = Contours.of(world), math.prod(grid)
+    chunks, size = split(cells * rounds, most_lanes())
+
+    def plan(kind: str) -> Plan:
+        blind = Plan(survey(world, contours, kind, max_depth), None, grid)
+
+        def add(squares: Array, number: Array) -> tuple[Array, None]:
+            stream = Stream(seed[0], number * size + jnp.arange(size, dtype=jnp.uint32))
+            cell = stream.index // rounds
+            bits = blind.within(cell, (stream.branch(3).pair(0)[0], *stream.pair(0)))
+            cast = shadow(world, contours, kind, blind, bits, stream, max_depth)
+            effect = abs(cast.weight).sum(axis=(0, 2)) * cast.size
+            return squares.at[cell].add(effect**2, mode="drop"), None
+
+        numbers = jnp.arange(chunks, dtype=jnp.uint32)
+        squares = lax.scan(add, jnp.zeros(cells, world.dtype), numbers)[0].reshape(grid[0], -1)
+        # A cell whose few trials all missed may still matter, if its neighbours along the edge do.
+        squares = 4 * squares + jnp.roll(squares, 1, axis=0) + jnp.roll(squares, -1, axis=0)
+        weights = (1 - _UNIFORM) * shares(jnp.sqrt(squares).ravel()) + _UNIFORM / cells
+        return Plan(blind.curves, Distribution.of(weights), grid)
+
+    return Guide({kind: plan(kind) for kind in kinds_of_line(world, max_depth)})

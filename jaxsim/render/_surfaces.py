@@ -1,0 +1,344 @@
+"""Every primitive as an affine frame, so that a point can ride on it as the scene moves.
+
+A point is `origin + axes · local`. A triangle's local coordinates are the weights of its last two
+corners, and a disk or sphere has unit size. Rectangles become two triangles. The triangles come
+first, then the round shapes, and last a stand-in that serves every miss.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxsim._fusion import materialize
+from jaxsim.geometry import Disk, Mesh, Rectangle, Sphere
+from jaxsim.geometry._vectors import V3, choose, columns_at, combine, greater, lesser, rows_at
+from jaxsim.rays._analytic import Analytic, Frame, meet_sphere, on_disk, on_sphere, polar_of
+from jaxsim.rays._triangles import Triangles, corners_of, uv_tangents
+from jaxsim.render._sampling import Pair, at_height, circle
+from jaxsim.render._tangents import with_derivative
+
+TRIANGLE, DISK, SPHERE = 0, 1, 2
+#: A ray starts this many roundings of a shape's largest coordinate from its surface.
+MARGIN = 32
+
+
+class Spot(NamedTuple):
+    """A point on a surface. What no object of the scene needs is None.
+
+    Attributes:
+        primitive: Which one it is on.
+        owner: Which object that belongs to.
+        point: Where it is.
+        normal: The unit geometric normal, on the front.
+        area: Area per unit of local area.
+        margin: How far from the surface a ray must start.
+        shading_normal: The unit blend of the vertex normals.
+        uv: Texture coordinates.
+        tangent: The direction in which u grows.
+    """
+
+    primitive: Array
+    owner: Array
+    point: V3
+    normal: V3
+    area: Array
+    margin: Array
+    shading_normal: V3 | None
+    uv: Pair | None
+    tangent: V3 | None
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Surfaces:
+    """The tables of all primitives.
+
+    Attributes:
+        frames: The origin, unit normal, area per local area and axes of each.
+        gauges: Its owner, kind, margin, three local insets and the duals of its axes. These have
+            no derivative. The duals of a face with no area are zero.
+        normals: The normals at a triangle's corners, or zeros if it is flat.
+        uvs: The uv at a triangle's corners.
+        tangents: A triangle's dp/du.
+        faces: The vertices of each triangle, numbered through all meshes.
+        kinds: The round shapes that occur.
+    """
+
+    frames: Array
+    gauges: Array
+    normals: Array | None
+    uvs: Array | None
+    tangents: Array | None
+    faces: Array
+    kinds: tuple[int, ...] = field(metadata={"static": True})
+
+    @property
+    def miss(self) -> int:
+        """The stand-in's number, which is also the number of primitives."""
+        return len(self.frames) - 1
+
+    def at(self, primitive: Array) -> "Patch":
+        return self._patch(
+            primitive, *(columns_at(t, primitive) for t in (self.frames, self.gauges))
+        )
+
+    def every(self) -> "Patch":
+        """All of them, with the stand-in."""
+        numbers = jnp.arange(len(self.frames), dtype=jnp.int32)
+        return self._patch(numbers, *(jnp.unstack(t, axis=1) for t in (self.frames, self.gauges)))
+
+    def _patch(self, primitive: Array, frame: Sequence[Array], gauge: Sequence[Array]) -> "Patch":
+        owner, kind, margin = gauge[:3]
+        axes, duals = _vectors(frame[7:]), _vectors(gauge[6:])
+        return Patch(
+            self, primitive, V3(*frame[:3]), V3(*frame[3:6]), frame[6], axes,
+            owner.astype(jnp.int32), kind, margin, V3(*gauge[3:6]), duals,
+        )  # fmt: skip
+
+
+class Patch(NamedTuple):
+    """A row of `Surfaces` for each lane. There is a third axis and dual only beside a sphere."""
+
+    tables: Surfaces
+    primitive: Array
+    origin: V3
+    normal: V3
+    area: Array
+    axes: Sequence[V3]
+    owner: Array
+    kind: Array
+    margin: Array
+    insets: V3
+    duals: Sequence[V3]
+
+    @property
+    def usable(self) -> Array:
+        return self.duals[0].size() > 0
+
+    @property
+    def local_area(self) -> Array:
+        return self._by_kind(
+            lambda: jnp.full_like(self.area, 0.5), lambda: math.pi, lambda: 4 * math.pi
+        )
+
+    def locate(self, origin: V3, direction: V3) -> V3:
+        """The local coordinates of a ray's hit, with no derivative."""
+        patch, origin, direction = lax.stop_gradient((self, origin, direction))
+        start, cosine = origin - patch.origin, patch.normal.dot(direction)
+        t = -patch.normal.dot(start) / jnp.where(abs(cosine) < 1e-12, 1, cosine)
+        local = patch.to_local(start + direction * t)
+        if SPHERE in self.tables.kinds:
+            ray = patch.to_local(start), patch.to_local(direction).unit()
+            local = choose(self.kind == SPHERE, meet_sphere(*ray)[1], local)
+        return materialize(self.inset(local, 1))
+
+    def inset(self, local: V3, steps: int) -> V3:
+        """`local`, kept `steps` half margins inside the border, where a wall may stand."""
+        ku, kv, kw = (lesser(k * steps, 0.25) for k in self.insets.parts)
+
+        def triangle() -> V3:
+            u, v = greater(local.x - ku, 0), greater(local.y - kv, 0)
+            shrink = lesser((1 - ku - kv - kw) / (u + v), 1)
+            return V3(ku + u * shrink, kv + v * shrink, jnp.zeros_like(u))
+
+        def disk() -> V3:
+            flat = V3(local.x, local.y, jnp.zeros_like(local.x))
+            return flat * lesser((1 - kw) * lax.rsqrt(flat.dot(flat)), 1)
+
+        return self._by_kind(triangle, disk, lambda: local)
+
+    def uniform(self, u: Array, v: Array) -> V3:
+        """Local coordinates with the density 1 / `local_area`, from two uniform numbers."""
+        root, zero = jnp.sqrt(u), jnp.zeros_like(u)
+        around = circle(v) if self.tables.kinds else (zero, zero)
+        return self._by_kind(
+            lambda: V3(root * (1 - v), root * v, zero),
+            lambda: V3(*around, zero) * root,
+            lambda: at_height(1 - 2 * u, around),
+        )
+
+    def to_local(self, vector: V3) -> V3:
+        u, v, *w = (dual.dot(vector) for dual in self.duals)
+        return V3(u, v, w[0] if w else jnp.zeros_like(u))
+
+    def to_world(self, local: V3) -> V3:
+        flat = self.axes[0] * local.x + self.axes[1] * local.y
+        return flat + self.axes[2] * local.z if len(self.axes) == 3 else flat
+
+    def position(self, local: V3) -> V3:
+        return self.origin + self.to_world(local)
+
+    def sliding(self, local: V3, origin: V3, direction: V3) -> V3:
+        """`local`, with the derivative that keeps its point on a ray as either one moves."""
+        gap = origin - self.position(local)
+        normal, heading = lax.stop_gradient((self._area_vector(local)[0], direction))
+        gap -= direction * lax.stop_gradient(gap.dot(direction))
+        cosine = normal.dot(heading)
+        rate = 1 / jnp.where(abs(cosine) < 1e-6, jnp.inf, cosine)
+        return with_derivative(local, self.to_local(gap - heading * (normal.dot(gap) * rate)))
+
+    def spot(self, local: V3) -> Spot:
+        """The surface at these local coordinates."""
+        tables, (normal, area) = self.tables, self._area_vector(local)
+        shading_normal = uv = tangent = None
+        if tables.normals is not None:
+            blend = _blend(_vectors(columns_at(tables.normals, self.primitive)), local)
+            shading_normal = materialize(blend).unit(otherwise=normal)
+        if tables.kinds and (tables.uvs is not None or tables.tangents is not None):
+            polar = polar_of(local)
+            disk, sphere = on_disk(local, polar), on_sphere(local, polar)
+        if tables.uvs is not None:
+            row = columns_at(tables.uvs, self.primitive)
+            corners = [V3(row[k], row[k + 1], 0) for k in (0, 2, 4)]
+            uv = self._by_kind(
+                lambda: _blend(corners, local).parts[:2], lambda: disk[1], lambda: sphere[1]
+            )
+        if tables.tangents is not None:
+            edge = V3(*columns_at(tables.tangents, self.primitive))
+            tangent = self._by_kind(
+                lambda: edge, lambda: self.to_world(disk[2]), lambda: self.to_world(sphere[2])
+            )
+        point = self.position(local)
+        return Spot(
+            self.primitive,
+            self.owner,
+            point,
+            normal,
+            area,
+            self.margin,
+            shading_normal,
+            uv,
+            tangent,
+        )
+
+    def _area_vector(self, local: V3) -> tuple[V3, Array]:
+        """The unit normal, and the area per local area."""
+        if SPHERE not in self.tables.kinds:
+            return self.normal, self.area
+        a, b, c = self.axes
+        cofactors = b.cross(c), c.cross(a), a.cross(b)
+        sphere = self.kind == SPHERE
+        vector = materialize(choose(sphere, combine(cofactors, local), self.normal))
+        normal = vector.unit()
+        # A sphere's stored normal is its third dual, which tells whether its axes are mirrored.
+        outward = normal * jnp.where(self.normal.dot(cofactors[2]) < 0, -1, 1)
+        return materialize(choose(sphere, (outward, normal.dot(vector)), (self.normal, self.area)))
+
+    def _by_kind(self, triangle: Any, disk: Any, sphere: Any) -> Any:
+        result = triangle()
+        for kind in self.tables.kinds:
+            result = choose(self.kind == kind, (disk if kind == DISK else sphere)(), result)
+        return result
+
+
+def as_mesh(shape: Any) -> Any:
+    """A rectangle as two triangles that face as it does. Any other shape stays as it is."""
+    if not isinstance(shape, Rectangle):
+        return shape
+    matrix = jnp.asarray(shape.to_world)
+    uvs = jnp.array([[0, 0], [1, 0], [1, 1], [0, 1]], matrix.dtype)
+    faces = jnp.array([[0, 1, 2], [0, 2, 3]], jnp.int32)
+    x, y, z = (V3.of(matrix[:3, k]) for k in range(3))
+    faces = jnp.where(x.unit().cross(y.unit()).dot(z) < 0, faces[:, ::-1], faces)
+    square = Mesh(jnp.pad(2 * uvs - 1, ((0, 0), (0, 1))), faces, uvs=uvs, uv_faces=faces)
+    return square.transformed(matrix)
+
+
+def tabulate(
+    meshes: dict[int, Mesh],
+    rounds: dict[int, Any],
+    nobody: int,
+    dtype: Any,
+    *,
+    uvs: bool,
+    tangents: bool,
+) -> Surfaces:
+    """The tables of shapes, which are keyed by their owners. `nobody` owns the stand-in."""
+    stand_in = Mesh(jnp.eye(3, dtype=dtype), jnp.array([[0, 1, 2]], jnp.int32))
+    meshes = meshes | {nobody: stand_in}
+    triangles = Triangles.of(list(meshes.values()))
+    kinds = [DISK if isinstance(shape, Disk) else SPHERE for shape in rounds.values()]
+    axes = 3 if SPHERE in kinds else 2
+
+    def table(of_triangles: Array, of_rounds: Array | None = None) -> Array:
+        if of_rounds is None:
+            of_rounds = jnp.zeros((len(rounds), of_triangles.shape[1]), dtype)
+        return jnp.concatenate([of_triangles[:-1], of_rounds, of_triangles[-1:]])
+
+    a, b, c = corners_of(triangles.vertices, triangles.faces)
+    owners = jnp.concatenate([jnp.full(len(m.faces), i, dtype) for i, m in meshes.items()])
+    frames, gauges = _triangle_rows(a, b - a, c - a, triangles.reach, owners, axes)
+    more = _round_rows(rounds, kinds, axes) if rounds else (None, None)
+
+    normals = None
+    if triangles.normals is not None:
+        normals = table(rows_at(triangles.normals, triangles.faces).reshape(-1, 9))
+    corners = jnp.broadcast_to(jnp.array([[0, 0], [1, 0], [0, 1]], dtype), (len(owners), 3, 2))
+    if triangles.uvs is not None and triangles.uv_faces is not None:
+        corners = rows_at(triangles.uvs, triangles.uv_faces)
+    flat = [V3(corner[:, 0], corner[:, 1], 0.0) for corner in jnp.unstack(corners, axis=1)]
+    return Surfaces(
+        table(frames, more[0]),
+        lax.stop_gradient(table(gauges, more[1])),
+        normals,
+        table(corners.reshape(-1, 6)) if uvs else None,
+        table(uv_tangents(flat, b - a, c - a)[0].stack()) if tangents else None,
+        triangles.faces[:-1],
+        tuple(sorted(set(kinds))),
+    )
+
+
+def _triangle_rows(
+    a: V3, ab: V3, ac: V3, reach: Array, owners: Array, axes: int
+) -> tuple[Array, Array]:
+    eps, zero = jnp.finfo(reach.dtype).eps, jnp.zeros_like(reach)
+    doubled = ab.cross(ac)
+    usable = doubled.size() > greater(4 * eps * ab.size() * ac.size(), 1e-18)
+    doubled = materialize(choose(usable, doubled, V3(0, 0, 1)))
+    normal = materialize(doubled.unit())
+    area = normal.dot(doubled)
+    du, dv = (v * jnp.where(usable, 1 / area, 0) for v in (ac.cross(normal), normal.cross(ab)))
+    margin = MARGIN * eps * reach
+    insets = [margin / 2 * jnp.sqrt(d.dot(d)) for d in lax.stop_gradient((du, dv, du + dv))]
+    spare = [zero] * (3 * axes - 6)
+    return (
+        jnp.stack([*a.parts, *normal.parts, area, *ab.parts, *ac.parts, *spare], axis=1),
+        jnp.stack([owners, zero, margin, *insets, *du.parts, *dv.parts, *spare], axis=1),
+    )
+
+
+def _round_rows(
+    rounds: dict[int, Disk | Sphere], kinds: list[int], axes: int
+) -> tuple[Array, Array]:
+    shapes = Analytic.of(list(rounds.values()))
+    frame = Frame.of(jnp.unstack(shapes.frames, axis=1))
+    dtype, (a, b, _) = shapes.frames.dtype, frame.axes
+    normal = frame.inverse[2].unit()
+    sphere = np.array(kinds) == SPHERE
+    depth = jnp.asarray(sphere, dtype)
+    reach = (abs(frame.centre) + combine([abs(v) for v in frame.axes], V3(1, 1, depth))).size()
+    margin = MARGIN * jnp.finfo(dtype).eps * reach
+    duals = [dual * shapes.usable for dual in (*frame.inverse[:2], frame.inverse[2] * depth)]
+    inset = margin * greater(duals[0].size(), duals[1].size())
+    area = abs(normal.dot(a.cross(b)))
+    labels = jnp.array(list(rounds), dtype), jnp.array(kinds, dtype)
+    return (
+        jnp.stack(
+            [*frame.centre.parts, *normal.parts, area, *jax.tree.leaves(frame.axes[:axes])], 1
+        ),
+        jnp.stack([*labels, margin, inset, inset, inset, *jax.tree.leaves(duals[:axes])], 1),
+    )
+
+
+def _vectors(columns: Sequence[Array]) -> list[V3]:
+    return [V3(*columns[k : k + 3]) for k in range(0, len(columns), 3)]
+
+
+def _blend(corners: Sequence[V3], local: V3) -> V3:
+    return combine(corners, V3(1 - local.x - local.y, local.x, local.y))

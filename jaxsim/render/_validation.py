@@ -1,0 +1,157 @@
+"""A user's scene, checked, and with arrays for its numbers."""
+
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxsim import _checks
+from jaxsim.rays._records import expect
+from jaxsim.rays._tables import checked_shape
+from jaxsim.render._camera import Camera, check_rotation, checked_camera
+from jaxsim.render._scene import (
+    Conductor,
+    Diffuse,
+    Environment,
+    Object,
+    Plastic,
+    PointLight,
+    Scene,
+    Texture,
+)
+
+MAX_TEXELS = 2**28
+_COLOURS = ("albedo", "reflectance")
+
+
+def checked(scene: Scene, camera: Camera) -> tuple[Scene, Camera]:
+    """Both in one dtype. A constant has shape (channels,), and a texture (h, w, channels)."""
+    expect("scene", scene, Scene, "render.Scene(objects)")
+    dtype = _checks.common_dtype((scene, camera))
+    objects = _each("scene.objects", scene.objects, Object, "render.Object(shape, material)")
+    lights = _each("scene.lights", scene.lights, PointLight, "render.PointLight(at, intensity)")
+    return Scene(
+        tuple(_object(name, item, dtype) for name, item in objects),
+        environment=_environment(scene.environment, dtype),
+        lights=tuple(_light(name, item, dtype) for name, item in lights),
+    ), checked_camera(camera, dtype)
+
+
+def seed_of(name: str, key: Any) -> Array:
+    """Two random words from a key."""
+    try:
+        return jax.random.bits(key, (2,), jnp.uint32)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must be one jax.random.key(seed), but it is {key!r}.") from error
+
+
+def _each(name: str, items: Any, kind: type, source: str) -> list[tuple[str, Any]]:
+    if not isinstance(items, Sequence):
+        raise TypeError(
+            f"{name} must be a list or tuple, but it is a {type(items).__name__}. "
+            "Put brackets around a single one."
+        )
+    named = [(f"{name}[{i}]", item) for i, item in enumerate(items)]
+    for label, item in named:
+        expect(label, item, kind, source)
+    return named
+
+
+def _object(name: str, item: Object, dtype: Any) -> Object:
+    material = item.material
+    if type(material) not in (Diffuse, Conductor, Plastic):
+        raise TypeError(
+            f"{name}.material must be a Diffuse, Conductor or Plastic, "
+            f"but it is a {type(material).__name__}."
+        )
+    given = {field.name: getattr(material, field.name) for field in fields(material)}
+    values = {
+        part: _value(f"{name}.material.{part}", value, 3 if part in _COLOURS else 1, dtype)
+        for part, value in given.items()
+    }
+    ior = given.get("ior", 1)
+    ior = ior.data if isinstance(ior, Texture) else ior
+    if not _checks.is_traced(ior) and np.min(ior) < 1:
+        raise ValueError(f"{name}.material.ior must be at least 1, but it reaches {np.min(ior)}.")
+    emission = item.emission
+    return Object(
+        checked_shape(f"{name}.shape", item.shape),
+        replace(material, **values),
+        emission=None if emission is None else _value(f"{name}.emission", emission, 3, dtype),
+        two_sided=bool(item.two_sided),
+        edges=bool(item.edges),
+    )
+
+
+def _light(name: str, light: PointLight, dtype: Any) -> PointLight:
+    return PointLight(
+        _checks.floats(f"{name}.position", light.position, (3,), dtype=dtype),
+        _constant(f"{name}.intensity", light.intensity, 3, dtype),
+    )
+
+
+def _environment(environment: Environment | None, dtype: Any) -> Environment | None:
+    if environment is None:
+        return None
+    name, radiance = "scene.environment", getattr(environment, "radiance", None)
+    expect(name, environment, Environment, "render.Environment(radiance)")
+    radiance = radiance.data if isinstance(radiance, Texture) else radiance
+    read = _picture if len(_shape(f"{name}.radiance", radiance)) > 1 else _constant
+    to_world = _checks.floats(f"{name}.to_world", environment.to_world, (4, 4), dtype=dtype)
+    if not _checks.is_traced(environment.to_world):
+        check_rotation(f"{name}.to_world", np.asarray(environment.to_world))
+    return Environment(read(f"{name}.radiance", radiance, 3, dtype), to_world=to_world)
+
+
+def _value(name: str, value: Any, channels: int, dtype: Any) -> Any:
+    if not isinstance(value, Texture):
+        return _constant(name, value, channels, dtype)
+    if value.wrap not in ("repeat", "clamp"):
+        raise ValueError(f'{name}.wrap must be "repeat" or "clamp", but it is {value.wrap!r}.')
+    return replace(value, data=_picture(f"{name}.data", value.data, channels, dtype))
+
+
+def _constant(name: str, value: Any, channels: int, dtype: Any) -> Array:
+    shape = _shape(name, value)
+    if shape not in ((), (1,), (channels,)):
+        raise ValueError(
+            f"{name} must be one number{' or three' * (channels == 3)}, but its shape is {shape}."
+            + " Put an image in a Texture." * (len(shape) > 1)
+        )
+    array = _checks.floats(name, value, shape, dtype=dtype, sign="non-negative")
+    return jnp.broadcast_to(array, (channels,))
+
+
+def _picture(name: str, data: Any, channels: int, dtype: Any) -> Array:
+    shape = _shape(name, data)
+    if len(shape) < 2 or shape[2:] not in ((), (1,), (3,)) or 0 in shape:
+        raise ValueError(
+            f"{name} must have shape (h, w), (h, w, 1) or (h, w, 3), and not be empty, "
+            f"but its shape is {shape}."
+        )
+    if shape[0] * shape[1] > MAX_TEXELS:
+        raise ValueError(f"{name} has shape {shape}, but the most texels is {MAX_TEXELS:,}.")
+    if getattr(data, "dtype", None) in (np.uint8, np.uint16):
+        raise TypeError(
+            f"{name} must hold linear floats, but its dtype is {data.dtype}. "
+            "io.load_image decodes an image file into those."
+        )
+    array = jnp.atleast_3d(_checks.floats(name, data, shape, dtype=dtype, sign="non-negative"))
+    if channels == 1:  # such as a grey file, which loads as three equal channels
+        return array.mean(axis=2, keepdims=True)
+    return jnp.broadcast_to(array, (*shape[:2], 3))
+
+
+def _shape(name: str, value: Any) -> tuple[int, ...]:
+    try:
+        return (
+            jax.eval_shape(jnp.asarray, value).shape
+            if _checks.is_traced(value)
+            else np.shape(value)
+        )
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be an array, but its rows differ in length.") from error
