@@ -1,25 +1,50 @@
 """Differentiable cloth, by extended position-based dynamics (XPBD)."""
 
 from jaxsim.cloth._accuracy import suggest_substeps
+from jaxsim.cloth._colliders import (
+    BoxCollider,
+    CapsuleCollider,
+    MeshCollider,
+    PlaneCollider,
+    SdfCollider,
+    SphereCollider,
+)
+from jaxsim.cloth._controls import Control, Policy
+from jaxsim.cloth._crossings import count_crossings
+from jaxsim.cloth._frame import Diagnostics
+from jaxsim.cloth._grasp import Grasp, Grip
 from jaxsim.cloth._materials import FABRICS, Fabric, Springs
 from jaxsim.cloth._model import Model, State, build, initial_state
-from jaxsim.cloth._rollout import Diagnostics, Trajectory, rollout, step
-from jaxsim.cloth._world import Control, PlaneCollider, World
+from jaxsim.cloth._rollout import Trajectory, rollout, step
+from jaxsim.cloth._sdf import sdf_from_mesh
+from jaxsim.cloth._wind import Wind
+from jaxsim.cloth._world import World
 
 __all__ = [
     "FABRICS",
+    "BoxCollider",
+    "CapsuleCollider",
     "Control",
     "Diagnostics",
     "Fabric",
+    "Grasp",
+    "Grip",
+    "MeshCollider",
     "Model",
     "PlaneCollider",
+    "Policy",
+    "SdfCollider",
+    "SphereCollider",
     "Springs",
     "State",
     "Trajectory",
+    "Wind",
     "World",
     "build",
+    "count_crossings",
     "initial_state",
     "rollout",
+    "sdf_from_mesh",
     "step",
     "suggest_substeps",
 ]

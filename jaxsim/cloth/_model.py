@@ -1,8 +1,8 @@
 """The fixed description of a cloth, and its changing state."""
 
 import warnings
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,9 +11,18 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxsim import _checks
 from jaxsim._checks import Numbers
+from jaxsim.cloth._colliders import Form
 from jaxsim.cloth._colouring import Colouring, colour, padded_size
+from jaxsim.cloth._elements import Elements, list_elements, median_edge
+from jaxsim.cloth._grasp import Grip
 from jaxsim.cloth._topology import find_topology
 from jaxsim.geometry import Mesh
+
+# The default thickness, in median edges.
+_THICKNESS = 0.2
+# The default room for pairs, per vertex. Flat layers need about 16, and a crumpled heap twice that.
+_CONTACTS_PER_VERTEX = 64
+MOST_CONTACTS = 2**27
 
 
 class _Tables(NamedTuple):
@@ -34,25 +43,50 @@ class Model:
         faces: The triangles that are simulated.
         pinned: The pinned vertices, in the order that `Control.pin_positions` follows. To pin
             others, build again.
+        thickness: The gap between layers of the cloth, and the colliders' default gap, in m.
     """
 
     rest_positions: Float[Array, "n 3"]
     faces: Int[Array, "m 3"]
     pinned: Int[Array, " pins"]
     _tables: _Tables
+    _: KW_ONLY
+    thickness: Float[Array, ""]
+    _elements: Elements | None = None
+
+    @property
+    def max_contacts(self) -> int:
+        """The room for pairs in self-collision, or 0 without it."""
+        return 0 if self._elements is None else self._elements.capacity
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class State:
-    """Where a cloth is, in m, how fast it moves, in m/s, and when, in s."""
+    """Where a cloth is, in m, how fast it moves, in m/s, and when, in s.
+
+    Attributes:
+        colliders: None until a control moves a collider. Then, for each of the world's, None or
+            a dict of the pose and size that it was left with.
+        grips: None until a control has grasps, and then a `Grip` for each.
+    """
 
     positions: Float[Array, "n 3"]
     velocities: Float[Array, "n 3"]
     time: Float[Array, ""]
+    _: KW_ONLY
+    colliders: tuple[Form | None, ...] | None = None
+    grips: tuple[Grip, ...] | None = None
 
 
-def build(mesh: Mesh, *, pinned: Numbers = ()) -> Model:
+def build(
+    mesh: Mesh,
+    *,
+    pinned: Numbers = (),
+    self_collision: bool = False,
+    thickness: float | None = None,
+    max_contacts: int | None = None,
+) -> Model:
     """Prepare a mesh for simulation, on the host. The mesh as given is the rest shape.
 
     Degenerate or repeated faces, unused vertices, non-manifold edges and mixed winding are worked
@@ -61,13 +95,18 @@ def build(mesh: Mesh, *, pinned: Numbers = ()) -> Model:
     Args:
         mesh: The cloth, in metres.
         pinned: Vertices that stay where the state has them, or go where a `Control` puts them.
+        self_collision: Whether the cloth collides with itself, and its pieces with each other.
+        thickness: The gap between its layers, in m, and from any collider that names no other.
+            The default is a fifth of the median edge.
+        max_contacts: The room for pairs that touch or soon may. The default is 64 a vertex.
+            `Diagnostics.contacts_needed` says how many there were.
     """
     if not isinstance(mesh, Mesh):
         raise TypeError(
             f"mesh must be a Mesh, but it is a {type(mesh).__name__}. "
             "Make one with geometry.triangle_mesh or io.load_mesh."
         )
-    if _checks.is_traced((mesh.vertices, mesh.faces, pinned)):
+    if _checks.is_traced((mesh.vertices, mesh.faces, pinned, thickness)):
         raise TypeError(
             "build runs on the host, but it was given traced arrays. Build the model once "
             "outside, and use dataclasses.replace(model, rest_positions=...) inside."
@@ -76,6 +115,7 @@ def build(mesh: Mesh, *, pinned: Numbers = ()) -> Model:
     vertices = _checks.floats("mesh.vertices", mesh.vertices, (count, 3))
     faces = _checks.indices("mesh.faces", mesh.faces, count, of=("vertex", "vertices"))
     pins = _distinct_pins(pinned, count)
+    capacity = _capacity(self_collision, max_contacts, count)
 
     topology = find_topology(np.asarray(vertices), faces)
     if not len(topology.triangles):
@@ -91,7 +131,16 @@ def build(mesh: Mesh, *, pinned: Numbers = ()) -> Model:
         colour(topology.springs, count),
         jnp.asarray(free),
     )
-    return Model(vertices, jnp.asarray(topology.triangles), jnp.asarray(pins), tables)
+    points, triangles = np.asarray(vertices), topology.triangles
+    thickness = _THICKNESS * median_edge(points, triangles) if thickness is None else thickness
+    return Model(
+        vertices,
+        jnp.asarray(triangles),
+        jnp.asarray(pins),
+        tables,
+        thickness=checked_thickness("thickness", thickness, vertices.dtype, bool(capacity)),
+        _elements=list_elements(points, triangles, capacity) if capacity else None,
+    )
 
 
 def initial_state(model: Model) -> State:
@@ -103,6 +152,29 @@ def initial_state(model: Model) -> State:
 def to_columns(vectors: Float[Array, "n 3"]) -> Float[Array, "3 size"]:
     """Per-vertex vectors in the solver's layout."""
     return jnp.pad(vectors.T, ((0, 0), (0, padded_size(len(vectors)) - len(vectors))))
+
+
+def checked_thickness(name: str, value: Any, dtype: Any, self_collision: bool) -> Array:
+    sign: _checks.Sign = "positive" if self_collision else "non-negative"
+    return _checks.floats(name, value, (), dtype=dtype, sign=sign)
+
+
+def _capacity(self_collision: bool, max_contacts: int | None, vertex_count: int) -> int:
+    if not isinstance(self_collision, bool | np.bool_):
+        raise TypeError(f"self_collision must be True or False, but it is {self_collision!r}.")
+    if max_contacts is None:
+        return _CONTACTS_PER_VERTEX * vertex_count if self_collision else 0
+    if not self_collision:
+        raise ValueError(
+            f"max_contacts is {max_contacts}, but only self-collision uses it. "
+            "Add self_collision=True, or leave max_contacts out."
+        )
+    if _checks.count("max_contacts", max_contacts) > MOST_CONTACTS:
+        raise ValueError(
+            f"max_contacts must be at most {MOST_CONTACTS:,}, but it is {max_contacts:,}. "
+            "A smaller thickness needs fewer."
+        )
+    return int(max_contacts)
 
 
 def _distinct_pins(pinned: Numbers, count: int) -> np.ndarray:

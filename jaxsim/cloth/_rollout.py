@@ -1,6 +1,7 @@
 """Frames of simulation: `step` and `rollout`."""
 
-from dataclasses import dataclass, replace
+import warnings
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -8,15 +9,24 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.typing import ArrayLike
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float
 
 from jaxsim import _checks
-from jaxsim.cloth._accuracy import residual
+from jaxsim.cloth._controls import (
+    Control,
+    Orders,
+    Policy,
+    checked_control,
+    checked_policy,
+    consult,
+    ready_for,
+)
+from jaxsim.cloth._crossings import count_crossings
+from jaxsim.cloth._frame import Diagnostics, Options, frame_function
 from jaxsim.cloth._materials import Material, checked_material
-from jaxsim.cloth._model import Model, State, to_columns
-from jaxsim.cloth._solver import Forcing, Motion, advance, block_length
-from jaxsim.cloth._system import System, assemble
-from jaxsim.cloth._world import Control, World, checked_control, checked_world
+from jaxsim.cloth._model import Model, State, checked_thickness
+from jaxsim.cloth._solver import block_length
+from jaxsim.cloth._world import Surroundings, World, checked_world, known_zero
 
 # Reverse mode keeps the state at the start of each block while that takes fewer bytes than
 # this. Beyond it, it keeps one state a frame and simulates each frame once more.
@@ -25,29 +35,19 @@ _CHECKPOINT_BYTES = 32 * 2**20
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Diagnostics:
-    """How a frame went. From `rollout`, each field has one entry per frame.
-
-    Attributes:
-        finite: Whether every position and velocity is finite.
-        residual: An estimate of the relative stiffness error at the frame's end: at 0.1 the
-            cloth is about 10% softer than its material. It has no derivative.
-    """
-
-    finite: Bool[Array, "*frames"]
-    residual: Float[Array, "*frames"]
-
-
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
 class Trajectory:
-    """The cloth at the end of each frame. The starting state is not included."""
+    """The cloth at the end of each frame. The starting state is not included.
+
+    `carry` is a `Policy`'s after the last frame, and otherwise None.
+    """
 
     positions: Float[Array, "frames n 3"]
     velocities: Float[Array, "frames n 3"]
     final_state: State
     diagnostics: Diagnostics
     times: Float[Array, " frames"]
+    _: KW_ONLY
+    carry: Any = None
 
 
 def step(
@@ -62,17 +62,11 @@ def step(
     control: Control | None = None,
 ) -> tuple[State, Diagnostics]:
     """Advance by one frame. The arguments are as for `rollout`, with no frame axis on `control`."""
-    control = checked_control("control", control, model, (), _dtype(model, state))
-    trajectory = rollout(
-        model,
-        material,
-        world,
-        state,
-        frames=1,
-        substeps=substeps,
-        frame_dt=frame_dt,
-        iterations=iterations,
-        controls=jax.tree.map(lambda value: value[None], control),
+    model, surroundings, state = _checked_scene(model, world, state)
+    orders = checked_control("control", control, model, surroundings.solids, None)
+    orders = jax.tree.map(lambda value: value[None], orders)
+    trajectory = _run(
+        model, material, surroundings, state, orders, frame_dt, 1, substeps, iterations
     )
     return trajectory.final_state, jax.tree.map(lambda value: value[0], trajectory.diagnostics)
 
@@ -87,7 +81,7 @@ def rollout(
     substeps: int,
     frame_dt: ArrayLike = 1 / 60,
     iterations: int = 1,
-    controls: Control | None = None,
+    controls: Control | Policy | None = None,
 ) -> Trajectory:
     """Simulate `frames` frames by XPBD, in the dtype of `state.positions`.
 
@@ -97,98 +91,152 @@ def rollout(
     Args:
         model: From `build`.
         material: A `Fabric` or `Springs`.
-        world: Gravity, colliders and drag.
+        world: Gravity, colliders and air.
         state: Where to start, such as `initial_state(model)`.
         frames: How many frames to return.
         substeps: Solver steps per frame. Too few make the cloth far softer than its material:
             take the number from `suggest_substeps`, and watch `Diagnostics.residual`.
         frame_dt: The length of a frame, in s.
         iterations: Gauss-Seidel sweeps per substep. More substeps are better value.
-        controls: Pin positions and forces for each frame.
+        controls: A `Control` with a leading frame axis, or a `Policy` that chooses each frame's.
     """
     frames = _checks.count("frames", frames)
-    dtype = _dtype(model, state)
-    shape = (model.rest_positions.shape[-2], 3)
-    rest = _checks.floats("model.rest_positions", model.rest_positions, shape, dtype=dtype)
-    # A state is a result of earlier frames, so one that is not finite is flagged and not refused.
-    vectors = partial(_checks.floats, shape=shape, dtype=dtype, any_values=True)
-    return _rollout(
-        replace(model, rest_positions=rest),
-        checked_material(material, dtype),
-        checked_world(world, dtype),
-        State(
-            vectors("state.positions", state.positions),
-            vectors("state.velocities", state.velocities),
-            _checks.floats("state.time", state.time, (), dtype=dtype),
-        ),
-        checked_control("controls", controls, model, (frames,), dtype),
-        _checks.floats("frame_dt", frame_dt, (), dtype=dtype, sign="positive"),
-        frames=frames,
-        substeps=_checks.count("substeps", substeps),
-        iterations=_checks.count("iterations", iterations),
-        bends=not _known_zero(material.bending),
-        damps=not _known_zero(material.damping),
+    model, surroundings, state = _checked_scene(model, world, state)
+    orders = (
+        checked_policy(controls)
+        if isinstance(controls, Policy)
+        else checked_control("controls", controls, model, surroundings.solids, frames)
+    )
+    return _run(
+        model, material, surroundings, state, orders, frame_dt, frames, substeps, iterations
     )
 
 
-@partial(jax.jit, static_argnames=("frames", "substeps", "iterations", "bends", "damps"))
-def _rollout(
+def _checked_scene(model: Model, world: World, state: State) -> tuple[Model, Surroundings, State]:
+    dtype = _dtype(model, state)
+    shape = (model.rest_positions.shape[-2], 3)
+    rest = _checks.floats("model.rest_positions", model.rest_positions, shape, dtype=dtype)
+    thickness = checked_thickness(
+        "model.thickness", model.thickness, dtype, bool(model.max_contacts)
+    )
+    # A state is a result of earlier frames, so one that is not finite is flagged and not refused.
+    vectors = partial(_checks.floats, shape=shape, dtype=dtype, any_values=True)
+    colliders, grips = jax.tree.map(lambda x: jnp.asarray(x, dtype), (state.colliders, state.grips))
+    state = State(
+        vectors("state.positions", state.positions),
+        vectors("state.velocities", state.velocities),
+        _checks.floats("state.time", state.time, (), dtype=dtype),
+        colliders=colliders,
+        grips=grips,
+    )
+    model = replace(model, rest_positions=rest, thickness=thickness)
+    return model, checked_world(world, thickness), state
+
+
+def _run(
     model: Model,
     material: Material,
-    world: World,
+    surroundings: Surroundings,
     state: State,
-    controls: Control,
-    frame_dt: Array,
-    *,
+    controls: Orders | Policy,
+    frame_dt: ArrayLike,
     frames: int,
     substeps: int,
     iterations: int,
-    bends: bool,
-    damps: bool,
 ) -> Trajectory:
-    system = assemble(model, material, frame_dt / substeps, drag=world.drag, bends=bends)
-    damping = jnp.asarray(material.damping) if damps else None
-
-    def frame(before: tuple[Array, Array], control: Control) -> tuple[tuple, tuple]:
-        motion = _start(model, system, *before, control, frame_dt)
-        acceleration = jnp.asarray(world.gravity)[:, None]
-        if control.forces is not None:
-            acceleration += to_columns(jnp.asarray(control.forces)) * system.inverse_mass[None]
-        forcing = Forcing(world, acceleration, damping)
-        motion = advance(system, forcing, motion, substeps=substeps, iterations=iterations)
-
-        count = len(model.rest_positions)
-        positions, velocities = motion.anchor.T[:count], motion.velocities.T[:count]
-        if control.pin_positions is not None:
-            positions = positions.at[model.pinned].set(control.pin_positions, unique_indices=True)
-        finite = jnp.isfinite(positions).all() & jnp.isfinite(velocities).all()
-        diagnostics = Diagnostics(finite, residual(*lax.stop_gradient((system, motion))))
-        return (positions, velocities), (positions, velocities, diagnostics)
-
-    blocks = frames * substeps // block_length(substeps)
-    if blocks * 8 * state.positions.size * state.positions.dtype.itemsize > _CHECKPOINT_BYTES:
-        frame = jax.checkpoint(frame, prevent_cse=False)
-    start = (state.positions, state.velocities)
-    end, (positions, velocities, diagnostics) = lax.scan(frame, start, controls, length=frames)
-    times = state.time + frame_dt * jnp.arange(1, frames + 1, dtype=frame_dt.dtype)
-    return Trajectory(positions, velocities, State(end[0], end[1], times[-1]), diagnostics, times)
+    dtype = state.positions.dtype
+    trajectory = _rollout(
+        model,
+        checked_material(material, dtype),
+        surroundings,
+        state,
+        controls,
+        _checks.floats("frame_dt", frame_dt, (), dtype=dtype, sign="positive"),
+        frames=frames,
+        options=Options(
+            substeps=_checks.count("substeps", substeps),
+            iterations=_checks.count("iterations", iterations),
+            bends=not known_zero(material.bending),
+            damps=not known_zero(material.damping),
+        ),
+    )
+    if (surroundings.solids or model.max_contacts) and not _checks.is_traced((state, trajectory)):
+        _warn_of_trouble(model, state, trajectory.diagnostics)
+    return trajectory
 
 
-def _start(
+def _warn_of_trouble(model: Model, start: State, diagnostics: Diagnostics) -> None:
+    troubles = []
+    if float(start.time) == 0:
+        if inside := int(jax.device_get(diagnostics.inside)[0]):
+            troubles.append(
+                f"The cloth starts inside a collider, at {inside:,} of its vertices. They are "
+                "eased out by the nearest side, which may be the wrong one: start it outside."
+            )
+        if model.max_contacts and (crossings := int(count_crossings(model, start.positions))):
+            troubles.append(
+                f"The cloth starts through itself, with {crossings:,} crossings of an edge and a "
+                "face. Self-collision does not undo them: move the layers apart."
+            )
+    if model.max_contacts and jax.device_get(diagnostics.overflow).any():
+        needed = int(jax.device_get(diagnostics.contacts_needed).max())
+        troubles.append(
+            f"Self-collision needed room for {needed:,} contacts but has {model.max_contacts:,}, "
+            "so the cloth may have passed through itself. Build it with a larger max_contacts."
+        )
+    for trouble in troubles:
+        warnings.warn(trouble, stacklevel=4)
+
+
+@partial(jax.jit, static_argnames=("frames", "options"))
+def _rollout(
     model: Model,
-    system: System,
-    positions: Array,
-    velocities: Array,
-    control: Control,
+    material: Material,
+    surroundings: Surroundings,
+    state: State,
+    controls: Orders | Policy,
     frame_dt: Array,
-) -> Motion:
-    """A frame's first `Motion`, with the pins on course for their targets."""
-    velocities = jnp.where(system.free[: len(positions), None], velocities, 0)
-    if control.pin_positions is not None:
-        travel = jnp.asarray(control.pin_positions) - positions[model.pinned]
-        velocities = velocities.at[model.pinned].set(travel / frame_dt, unique_indices=True)
-    anchor = to_columns(positions)
-    return Motion(anchor, jnp.zeros_like(anchor), to_columns(velocities), system.no_multipliers())
+    *,
+    frames: int,
+    options: Options,
+) -> Trajectory:
+    times = state.time + frame_dt * jnp.arange(frames + 1, dtype=frame_dt.dtype)
+    solids, carry = surroundings.solids, None
+    inputs: Any
+    if isinstance(controls, Policy):
+        carry, inputs = controls.carry, jnp.arange(frames, dtype=jnp.int32)
+        choose = partial(consult, controls, model=model, solids=solids)
+        outline = jax.eval_shape(choose, carry, state, jnp.int32(0))[1]
+    else:
+        outline, (leaves, structure) = controls, jax.tree.flatten(controls)
+        inputs = [leaf if len(leaf) == frames else None for leaf in leaves]
+
+        def choose(carry: None, state: State, row: list) -> tuple[None, Orders]:  # type: ignore[misc]
+            values = (leaf[0] if x is None else x for leaf, x in zip(leaves, row, strict=True))
+            return None, jax.tree.unflatten(structure, values)
+
+    state = ready_for(outline, state, solids)
+    advance = frame_function(model, material, surroundings, state, outline, frame_dt, options)
+
+    def frame(before: tuple[Any, State], given: tuple[Array, Any]) -> tuple[tuple, tuple]:
+        carry, orders = choose(*before, given[1])
+        after, diagnostics = advance(before[1], orders)
+        return (carry, replace(after, time=given[0])), (
+            after.positions,
+            after.velocities,
+            diagnostics,
+        )
+
+    block_bytes = (
+        8 * state.positions.size * state.positions.dtype.itemsize + 20 * model.max_contacts
+    )
+    blocks = frames * options.substeps // block_length(options.substeps)
+    # A gripper changes the masses, and so every constraint's constants, from frame to frame.
+    if (blocks + 2 * frames * bool(state.grips)) * block_bytes > _CHECKPOINT_BYTES:
+        frame = jax.checkpoint(frame, prevent_cse=False)
+    (carry, end), results = lax.scan(frame, (carry, state), (times[1:], inputs), length=frames)
+    positions, velocities, diagnostics = results
+    return Trajectory(positions, velocities, end, diagnostics, times[1:], carry=carry)
 
 
 def _dtype(model: Model, state: State) -> Any:
@@ -202,7 +250,3 @@ def _dtype(model: Model, state: State) -> Any:
             "Start from initial_state(model)."
         )
     return jnp.result_type(jnp.asarray(state.positions), float)
-
-
-def _known_zero(value: ArrayLike) -> bool:
-    return not _checks.is_traced(value) and float(value) == 0  # type: ignore[arg-type]

@@ -6,7 +6,7 @@ its value at the block's start plus a small change. Blocks are also the unit of 
 """
 
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import jax
@@ -16,20 +16,27 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxsim.cloth._constraints import edges_of
-from jaxsim.cloth._contact import plane_push
+from jaxsim.cloth._contact import Moment, collider_push, is_inside
+from jaxsim.cloth._obstacles import Obstacle, find_faces, follow_faces
+from jaxsim.cloth._pairs import Pairs, refresh
+from jaxsim.cloth._self_contact import Layers, self_push
 from jaxsim.cloth._system import System
-from jaxsim.cloth._world import World
+from jaxsim.cloth._wind import Air, wind_forces
 
 #: λ for each kind of constraint.
 Multipliers = tuple[Array, ...]
 
 
 class Forcing(NamedTuple):
-    """What acts on the cloth, besides its elasticity, during one frame."""
+    """What acts on the cloth, besides its elasticity, during one frame. None means no work."""
 
-    world: World
     acceleration: Array  # from gravity and forces
-    damping: Array | None  # None when it is known to be zero
+    drag: Array
+    damping: Array | None
+    air: Air | None
+    obstacles: tuple[Obstacle, ...]
+    softness: Array | None
+    layers: Layers | None
 
 
 class Motion(NamedTuple):
@@ -39,21 +46,31 @@ class Motion(NamedTuple):
     offsets: Array
     velocities: Array
     multipliers: Multipliers  # the elastic part of the latest substep's λ
+    pairs: Pairs | None
 
 
 class _Move(NamedTuple):
-    """One substep's move, as offsets from the anchor."""
+    """One substep's move, as offsets from the anchor, and what it may run into."""
 
-    anchor: Array
+    moment: Moment
+    share: float  # of the frame
     anchor_edges: tuple[Array, ...]
-    start: Array
     predicted: Array
+    faces: tuple[Array | None, ...]
+    pairs: Pairs | None
+
+
+class _Tick(NamedTuple):
+    """A substep's place in its frame. Each field is None where nothing depends on it."""
+
+    dry: Array | None
+    progress: Array | None
 
 
 def advance(
     system: System, forcing: Forcing, motion: Motion, *, substeps: int, iterations: int
-) -> Motion:
-    """Take `substeps` substeps.
+) -> tuple[Motion, Array]:
+    """Take `substeps` substeps. Also count the vertices that start inside an obstacle.
 
     They may be preceded by dry runs, which find the stress and move nothing. Damping needs one,
     to compare the first substep's stress with, and more fill up the first block.
@@ -61,13 +78,19 @@ def advance(
     needed = substeps + (forcing.damping is not None)
     length = block_length(needed)
     blocks = -(-needed // length)
-    dry = np.arange(blocks * length).reshape(blocks, length) < blocks * length - substeps
+    index = np.arange(substeps - blocks * length, substeps).reshape(blocks, length)
+    timed = forcing.air is not None or any(x.change is not None for x in forcing.obstacles)
+    ticks = _Tick(
+        jnp.asarray(index < 0) if index[0, 0] else None,
+        jnp.asarray(np.maximum(index, 0) / substeps, system.dt.dtype) if timed else None,
+    )
 
     @partial(jax.checkpoint, prevent_cse=False)
-    def block(motion: Motion, dry: Array | None) -> tuple[Motion, None]:
-        return _block(system, forcing, motion, dry, length=length, iterations=iterations), None
+    def block(motion: Motion, ticks: _Tick) -> tuple[Motion, Array | None]:
+        return _block(system, forcing, motion, ticks, length, 1 / substeps, iterations)
 
-    return lax.scan(block, motion, dry if dry.any() else None, length=blocks)[0]
+    motion, inside = lax.scan(block, motion, ticks, length=blocks)
+    return motion, jnp.zeros((), jnp.int32) if inside is None else inside[0]
 
 
 def block_length(substeps: int) -> int:
@@ -79,69 +102,114 @@ def _block(
     system: System,
     forcing: Forcing,
     motion: Motion,
-    dry_runs: Array | None,
-    *,
+    ticks: _Tick,
     length: int,
+    share: float,
     iterations: int,
-) -> Motion:
-    anchor, dt, drag = motion.anchor, system.dt, forcing.world.drag
+) -> tuple[Motion, Array | None]:
+    anchor, dt, drag, obstacles = motion.anchor, system.dt, forcing.drag, forcing.obstacles
     edges = tuple(edges_of(kind.colouring, anchor) for kind in system.constraints)
+    begun = jnp.zeros_like(dt) if ticks.progress is None else ticks.progress[0]
+    faces = tuple(
+        find_faces(body, anchor, motion.velocities, begun, length * dt, dt / share)
+        for body in obstacles
+    )
+    inside = _count_inside(system, forcing, faces, Moment(anchor, motion.offsets, begun))
 
-    def substep(before: tuple, dry: Array | None) -> tuple[tuple, None]:
+    def substep(before: tuple, tick: _Tick) -> tuple[tuple, None]:
         def unless_dry(value: Array, otherwise: ArrayLike) -> Array:
-            return value if dry is None else jnp.where(dry, otherwise, value)
+            return value if tick.dry is None else jnp.where(tick.dry, otherwise, value)
 
-        start, gained, multipliers = before
+        start, gained, multipliers, faces, pairs = before
+        moment = Moment(anchor, start, begun if tick.progress is None else tick.progress)
         velocities = unless_dry(motion.velocities + gained, 0)
-        pull = (forcing.acceleration - drag * velocities) * (dt / (1 + drag * dt))
+        acceleration = forcing.acceleration
+        if forcing.air is not None:
+            forces = wind_forces(forcing.air, moment, velocities, dt)
+            acceleration += forces * system.inverse_mass[None]
+        pull = (acceleration - drag * velocities) * (dt / (1 + drag * dt))
         pull = jnp.where(system.free[None], pull, 0)
-        move = _Move(anchor, edges, start, start + dt * (velocities + pull))
+        stride = dt * (velocities + pull)
+
+        faces = tuple(follow_faces(*each, *moment) for each in zip(obstacles, faces, strict=True))
+        if forcing.layers is not None:
+            moves = jnp.asarray(True) if tick.dry is None else ~tick.dry
+            pairs = refresh(pairs, *forcing.layers[:3], anchor + start, stride, moves)
+        move = _Move(moment, share, edges, start + stride, faces, pairs)
 
         if forcing.damping is None:
-            end, multipliers = _solve(system, forcing.world, move, iterations=iterations)
+            end, multipliers = _solve(system, forcing, move, iterations=iterations)
         else:
             ratio = unless_dry(forcing.damping / dt, 0)
-            end, multipliers = _solve_damped(
-                system, forcing.world, move, multipliers, ratio, iterations
-            )
+            end, multipliers = _solve_damped(system, forcing, move, multipliers, ratio, iterations)
 
         # Differencing the start and the end instead would lose most of the velocity's digits.
         gained += unless_dry(pull + (end - move.predicted) * (1 / dt), 0)
-        return (unless_dry(end, start), gained, multipliers), None
+        return (unless_dry(end, start), gained, multipliers, faces, pairs), None
 
-    first = (motion.offsets, jnp.zeros_like(motion.velocities), motion.multipliers)
-    (offsets, gained, multipliers), _ = lax.scan(substep, first, dry_runs, length=length)
+    gained = jnp.zeros_like(motion.velocities)
+    first = (motion.offsets, gained, motion.multipliers, faces, motion.pairs)
+    (offsets, gained, multipliers, _, pairs), _ = lax.scan(substep, first, ticks, length=length)
     moved = anchor + offsets
     rounding = lax.stop_gradient(offsets - (moved - anchor))
-    return Motion(moved, rounding, motion.velocities + gained, multipliers)
+    return Motion(moved, rounding, motion.velocities + gained, multipliers, pairs), inside
+
+
+def _count_inside(
+    system: System, forcing: Forcing, faces: tuple[Array | None, ...], moment: Moment
+) -> Array | None:
+    if not forcing.obstacles:
+        return None
+    each = zip(forcing.obstacles, faces, strict=True)
+    inside = reduce(jnp.logical_or, (is_inside(*x, forcing.softness, moment) for x in each))
+    return jnp.sum(system.free & inside, dtype=jnp.int32)
 
 
 def _solve(
     system: System,
-    world: World,
+    forcing: Forcing,
     move: _Move,
     multipliers: Multipliers | None = None,
     *,
     iterations: int,
 ) -> tuple[Array, Multipliers]:
+    (anchor, start, _), dt = move.moment, system.dt
+
+    def off_itself(layers: Layers, pairs: Pairs, end: Array) -> Array:
+        return self_push(layers, pairs, system.inverse_mass, anchor + start, end - start, dt)
+
+    def off_obstacle(body: Obstacle, faces: Array | None, end: Array) -> Array:
+        push = collider_push(body, faces, forcing.softness, move.moment, end, dt, move.share)
+        return jnp.where(system.free[None], push, 0)
+
+    # Colliders go last, so that other layers cannot press the cloth into them.
+    contacts = [partial(off_obstacle, *x) for x in zip(forcing.obstacles, move.faces, strict=True)]
+    if forcing.layers is not None and move.pairs is not None:
+        contacts.insert(0, partial(off_itself, forcing.layers, move.pairs))
+
     def iterate(carry: tuple, _: None) -> tuple[tuple, None]:
         offsets, multipliers, pushes = carry[0], list(carry[1]), list(carry[2])
         for i, kind in enumerate(system.constraints):
             offsets, multipliers[i] = kind.sweep(move.anchor_edges[i], offsets, multipliers[i])
         # A contact's push is its λ: each iteration takes the last one back and finds it anew.
-        for i, plane in enumerate(world.colliders):
+        for i, contact in enumerate(contacts):
             offsets -= pushes[i]
-            pushes[i] = plane_push(plane, system, move.anchor, move.start, offsets)
+            pushes[i] = contact(offsets)
             offsets += pushes[i]
         return (offsets, tuple(multipliers), tuple(pushes)), None
 
-    pushes = tuple(jnp.zeros_like(move.predicted) for _ in world.colliders)
+    pushes = tuple(jnp.zeros_like(move.predicted) for _ in contacts)
     first = (move.predicted, multipliers or system.no_multipliers(), pushes)
     return lax.scan(iterate, first, length=iterations)[0][:2]
 
 
 def _solve_damped(
-    system: System, world: World, move: _Move, previous: Multipliers, ratio: Array, iterations: int
+    system: System,
+    forcing: Forcing,
+    move: _Move,
+    previous: Multipliers,
+    ratio: Array,
+    iterations: int,
 ) -> tuple[Array, Multipliers]:
     """`_solve` with a dashpot beside each constraint. `ratio` is the damping time over dt.
 
@@ -154,6 +222,6 @@ def _solve_damped(
     stiffer = tuple(replace(c, stiffness=c.stiffness * (1 + ratio)) for c in system.constraints)
     start = tuple(ratio * elastic for elastic in previous)
     end, totals = _solve(
-        system._replace(constraints=stiffer), world, move, start, iterations=iterations
+        system._replace(constraints=stiffer), forcing, move, start, iterations=iterations
     )
     return end, tuple(total * (1 / (1 + ratio)) for total in totals)

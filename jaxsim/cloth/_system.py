@@ -27,15 +27,24 @@ class System(NamedTuple):
 
 
 def assemble(
-    model: Model, material: Material, dt: Array, *, drag: ArrayLike = 0.0, bends: bool = True
+    model: Model,
+    material: Material,
+    dt: Array,
+    *,
+    drag: ArrayLike = 0.0,
+    bends: bool = True,
+    held: Array | None = None,
 ) -> System:
     """The system for substeps of `dt`. With `bends` false it has no hinges.
+
+    Vertices that are `held` act as pins.
 
     The constraints are per unit of density, so that their weights depend on the rest shape alone.
     """
     tables, rest = model._tables, to_columns(model.rest_positions)
     area = tables.triangles.sum_at_vertices(areas(tables.triangles, rest)) / 3
-    weights = jnp.where(tables.free, 1 / jnp.where(tables.free, area, 1), 0)
+    free = tables.free if held is None else tables.free & ~jnp.pad(held, (0, len(area) - len(held)))
+    weights = jnp.where(free, 1 / jnp.where(free, area, 1), 0)
     # Implicit drag resists a correction as extra mass would.
     scale = jnp.asarray(dt**2 / (material.density * (1 + drag * dt)))
 
@@ -49,4 +58,4 @@ def assemble(
     if bends and tables.hinges.active.size:
         bending, per_width = scale * material.bending, isinstance(material, Fabric)
         constraints.append(hinges(tables.hinges, rest, weights, bending, per_width=per_width))
-    return System(tuple(constraints), weights / material.density, tables.free, dt)
+    return System(tuple(constraints), weights / material.density, free, dt)

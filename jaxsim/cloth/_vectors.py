@@ -26,7 +26,7 @@ class Vec(NamedTuple):
     def __sub__(self, other: "Vec") -> "Vec":
         return Vec(self.x - other.x, self.y - other.y, self.z - other.z)
 
-    def __mul__(self, factor: Array) -> "Vec":  # type: ignore[override]
+    def __mul__(self, factor: Array | float) -> "Vec":  # type: ignore[override]
         return Vec(self.x * factor, self.y * factor, self.z * factor)
 
     def dot(self, other: "Vec") -> Array:

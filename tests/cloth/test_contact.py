@@ -61,11 +61,13 @@ def test_sliding_cloth_stops_after_v_squared_over_two_mu_g():
 
 
 def test_cloth_that_starts_below_ground_comes_up_gently():
-    rise = on_ground(-0.1)
+    with pytest.warns(UserWarning, match="starts inside a collider, at 25 of its vertices"):
+        rise = on_ground(-0.1)
     assert speeds(rise).max() < 0.6
     np.testing.assert_allclose(rise.positions[-1, :, 1], 0, atol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:The cloth starts inside")
 def test_cloth_stays_outside_both_walls_of_a_valley_while_pins_ignore_them():
     walls = tuple(
         cloth.PlaneCollider(point=(0.15, -0.1, 0), normal=(s, 1, 0), friction=0.1) for s in (-1, 1)

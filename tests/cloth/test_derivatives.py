@@ -15,6 +15,8 @@ from jaxsim.testing import assert_gradients_match
 
 FABRIC = cloth.Fabric(0.2, 20.0, 1e-3, poisson=0.25, damping=4e-3)
 SPRINGS = cloth.Springs(0.2, 10.0, bending=1e-3, damping=4e-3)
+# The busy scene starts with a vertex under its plane, so that the way out is differentiated too.
+pytestmark = pytest.mark.filterwarnings("ignore:The cloth starts inside")
 
 
 def busy_scene(material, **options):

@@ -185,4 +185,4 @@ def test_float32_stays_float32_under_x64_and_strict_promotion(float64):
 
     with jax.numpy_dtype_promotion("strict"):
         dtypes = {leaf.dtype.name for leaf in jax.tree.leaves(jax.eval_shape(simulate))}
-    assert dtypes == {"float32", "bool"}
+    assert dtypes == {"float32", "int32", "bool"}

@@ -1,0 +1,165 @@
+"""One frame: set pins, grippers and colliders on course, take the substeps, and report."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxsim.cloth._accuracy import residual
+from jaxsim.cloth._controls import Orders
+from jaxsim.cloth._grasp import holds, operate
+from jaxsim.cloth._materials import Material
+from jaxsim.cloth._model import Model, State, to_columns
+from jaxsim.cloth._obstacles import Obstacle, connect, obstacle
+from jaxsim.cloth._pairs import no_pairs
+from jaxsim.cloth._self_contact import Layers
+from jaxsim.cloth._solver import Forcing, Motion, advance
+from jaxsim.cloth._system import System, assemble
+from jaxsim.cloth._wind import Air
+from jaxsim.cloth._world import Surroundings
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Diagnostics:
+    """How a frame went. From `rollout`, each field has one entry per frame.
+
+    Attributes:
+        finite: Whether every position and velocity is finite.
+        residual: An estimate of the relative stiffness error at the frame's end: at 0.1 the
+            cloth is about 10% softer than its material. It has no derivative.
+        contacts_needed: The `max_contacts` that self-collision needed, or 0 without it.
+        overflow: Whether that was more than the model has, so that some pairs were ignored.
+        inside: How many free vertices were inside a collider at the frame's start.
+    """
+
+    finite: Bool[Array, "*frames"]
+    residual: Float[Array, "*frames"]
+    contacts_needed: Int[Array, "*frames"] = 0  # type: ignore[assignment]
+    _: KW_ONLY
+    overflow: Bool[Array, "*frames"] = False  # type: ignore[assignment]
+    inside: Int[Array, "*frames"] = 0  # type: ignore[assignment]
+
+
+class Options(NamedTuple):
+    """What a frame is compiled for."""
+
+    substeps: int
+    iterations: int
+    bends: bool
+    damps: bool
+
+
+def frame_function(
+    model: Model,
+    material: Material,
+    world: Surroundings,
+    first: State,
+    outline: Orders,
+    frame_dt: Array,
+    options: Options,
+) -> Callable[[State, Orders], tuple[State, Diagnostics]]:
+    """Prepare what all frames share, for orders with the structure of `outline`.
+
+    The function that is returned leaves the state's time as it is.
+    """
+    dt, count = frame_dt / options.substeps, len(model.rest_positions)
+    system_for = partial(assemble, model, material, dt, drag=world.drag, bends=options.bends)
+    ungrasped = None if first.grips else system_for()
+    obstacles_for = _obstacle_function(world, first, outline)
+    damping = jnp.asarray(material.damping) if options.damps else None
+    layers = None
+    if model._elements is not None:
+        rest = to_columns(model.rest_positions)
+        layers = Layers(model._elements, rest, model.thickness, world.self_friction)
+
+    def frame(state: State, orders: Orders) -> tuple[State, Diagnostics]:
+        grips, free = state.grips, model._tables.free[:count]
+        if grips and orders.grasps:
+            each = zip(grips, orders.grasps, strict=True)
+            grips = tuple(operate(grip, grasp, state.positions, free) for grip, grasp in each)
+        grasped = holds(grips) if grips else None
+        system = ungrasped if grasped is None else system_for(held=grasped[0])
+        assert system is not None
+
+        def placed(others: Array, at: Callable[[Array, Array], Array]) -> Array:
+            """`others`, but with `at(target, start)` for each vertex that has a target."""
+            if grasped is not None:
+                others = jnp.where(grasped[0][:, None], at(grasped[1], state.positions), others)
+            if orders.pin_positions is not None:
+                pins = at(orders.pin_positions, state.positions[model.pinned])
+                others = others.at[model.pinned].set(pins, unique_indices=True)
+            return others
+
+        velocities = jnp.where(free[:, None], state.velocities, 0)
+        velocities = placed(velocities, lambda target, start: (target - start) / frame_dt)
+        acceleration, air = world.gravity[:, None], None
+        if orders.forces is not None:
+            acceleration += to_columns(orders.forces) * system.inverse_mass[None]
+        if world.wind is not None:
+            density = jnp.asarray(material.density)
+            air = Air(world.wind, state.time, frame_dt, model._tables.triangles, density, count)
+        obstacles = obstacles_for(state, orders)
+        forcing = Forcing(acceleration, world.drag, damping, air, obstacles, world.softness, layers)
+
+        motion, inside = advance(
+            system,
+            forcing,
+            _first_motion(system, layers, state.positions, velocities),
+            substeps=options.substeps,
+            iterations=options.iterations,
+        )
+
+        positions = placed(motion.anchor.T[:count], lambda target, start: target)
+        velocities, forms = motion.velocities.T[:count], state.colliders
+        if forms is not None and orders.colliders is not None:
+            moves = zip(forms, orders.colliders, strict=True)
+            forms = tuple(start if end is None else end for start, end in moves)
+        needed = jnp.zeros((), jnp.int32) if motion.pairs is None else motion.pairs.most
+        diagnostics = Diagnostics(
+            jnp.isfinite(positions).all() & jnp.isfinite(velocities).all(),
+            residual(*lax.stop_gradient((system, motion))),
+            needed,
+            overflow=needed > model.max_contacts,
+            inside=inside,
+        )
+        return State(positions, velocities, state.time, colliders=forms, grips=grips), diagnostics
+
+    return frame
+
+
+def _obstacle_function(
+    world: Surroundings, first: State, outline: Orders
+) -> Callable[[State, Orders], tuple[Obstacle, ...]]:
+    """From a frame's state and orders to its obstacles. Those at rest are prepared only once."""
+    nones = (None,) * len(world.solids)
+    makers = [partial(obstacle, solid, connect(solid)) for solid in world.solids]
+    resting = [
+        make(form or solid.form, None) if moved is None else None
+        for make, solid, form, moved in zip(
+            makers, world.solids, first.colliders or nones, outline.colliders or nones, strict=True
+        )
+    ]
+
+    def obstacles(state: State, orders: Orders) -> tuple[Obstacle, ...]:
+        each = zip(
+            makers, resting, state.colliders or nones, orders.colliders or nones, strict=True
+        )
+        return tuple(body or make(start or {}, end) for make, body, start, end in each)
+
+    return obstacles
+
+
+def _first_motion(
+    system: System, layers: Layers | None, positions: Array, velocities: Array
+) -> Motion:
+    anchor = to_columns(positions)
+    pairs = None if layers is None else no_pairs(layers.elements, anchor)
+    return Motion(
+        anchor, jnp.zeros_like(anchor), to_columns(velocities), system.no_multipliers(), pairs
+    )

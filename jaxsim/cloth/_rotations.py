@@ -1,0 +1,50 @@
+"""Rotation vectors: the axis times the angle. Each formula is smooth through zero."""
+
+import jax.numpy as jnp
+from jax import Array
+
+# Below this squared angle a series takes over from the closed form.
+_SMALL = 1e-6
+
+
+def matrix(rotation: Array) -> Array:
+    """The 3×3 matrix of a rotation vector."""
+    w, v = _quaternion(rotation)
+    identity = jnp.eye(3, dtype=v.dtype)
+    skew = jnp.cross(identity, v[None])
+    return (2 * w * w - 1) * identity + 2 * (v[:, None] * v[None] + w * skew)
+
+
+def times(left: Array, right: Array) -> Array:
+    """A product with three inner terms, which a GPU's matrix unit would round to ten bits."""
+    return sum(left[:, k, None] * right[None, k] for k in range(3))  # type: ignore[return-value]
+
+
+def between(start: Array, end: Array) -> Array:
+    """The shortest rotation that, applied after `start`, gives `end`."""
+    (a, u), (b, v) = _quaternion(start), _quaternion(end)
+    w, axis = a * b + jnp.sum(u * v), a * v - b * u + jnp.cross(u, v)
+    return 2 * jnp.where(w < 0, -1, 1).astype(w.dtype) * _angle_along(axis, abs(w))
+
+
+def aligning(start: Array, end: Array) -> Array:
+    """The shortest rotation from one unit vector to another."""
+    return _angle_along(jnp.cross(start, end), jnp.sum(start * end))
+
+
+def _quaternion(rotation: Array) -> tuple[Array, Array]:
+    square = jnp.sum(rotation**2)
+    small = square < _SMALL
+    angle = jnp.sqrt(jnp.where(small, 1, square))
+    return (
+        jnp.where(small, 1 - square / 8, jnp.cos(angle / 2)),
+        rotation * jnp.where(small, 0.5 - square / 48, jnp.sin(angle / 2) / angle),
+    )
+
+
+def _angle_along(axis: Array, cosine: Array) -> Array:
+    """`axis`, whose length is an angle's sine, at the length of that angle."""
+    square = jnp.sum(axis**2)
+    small = square < _SMALL
+    sine = jnp.sqrt(jnp.where(small, 1, square))
+    return axis * jnp.where(small, 1 + square / 6, jnp.arctan2(sine, cosine) / sine)

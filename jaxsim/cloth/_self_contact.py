@@ -1,0 +1,102 @@
+"""Cloth against itself: each listed pair is kept a thickness apart, with Coulomb friction.
+
+Pairs change too often to be coloured, so a chunk of them is solved at once. To keep their sum from
+overshooting, each vertex's mass is split among its pairs in proportion to their depths. That is
+exact for a lone pair, continuous as pairs come and go, and conserves momentum.
+"""
+
+from functools import partial, reduce
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxsim._fusion import materialize
+from jaxsim.cloth._contact import friction_share
+from jaxsim.cloth._elements import Elements
+from jaxsim.cloth._pairs import PARTS, Pairs, closest, corner_columns
+from jaxsim.cloth._vectors import Vec, inverse_root, reciprocal, stage, stage_vectors, vec
+from jaxsim.geometry._vectors import greater, rows_at
+from jaxsim.lanes._activity import any_active
+
+# Layers that are too close part at this speed, in m/s, and are not shot apart.
+_ESCAPE_SPEED = 0.2
+# A pair that has lost a share x of the thickness parts x² times this faster, and claims
+# `1 + _PRIORITY · x²` times the mass. Otherwise a steady load would ratchet it through.
+_CRUSHED_SPEED, _PRIORITY = 4.0, 30.0
+# In m²: a pair that is this close has no side to be pushed to.
+_COINCIDENT = 1e-16
+# Added to a pair's share of speed, in m/s, so that one that does not touch has a derivative.
+_IDLE = 1e-9
+
+
+class Layers(NamedTuple):
+    """How a cloth meets itself."""
+
+    elements: Elements
+    rest: Array
+    thickness: Array
+    friction: Array
+
+
+def self_push(
+    layers: Layers, pairs: Pairs, inverse_mass: Array, positions: Array, motion: Array, dt: Array
+) -> Array:
+    """The correction for vertices that move from `positions` by `motion`."""
+    # Only the ratios of the masses matter.
+    lightness = inverse_mass / greater(lax.stop_gradient(inverse_mass).max(), 1e-30)
+    fixed, before = materialize(([*positions, lightness], vec(motion)))
+    chunks, _, size = pairs.rows.shape
+
+    # The time goes with the number of pairs, and not with the room for them.
+    @partial(jax.checkpoint, prevent_cse=False)
+    def chunk(moves: Vec, index: Array) -> tuple[Vec, None]:
+        def solve() -> Vec:
+            rows = materialize(lax.dynamic_index_in_dim(pairs.rows, index, keepdims=False))
+            listed = index * size + jnp.arange(size, dtype=jnp.int32) < pairs.length
+            return _solve(layers, rows, listed, fixed, moves, dt)
+
+        return lax.cond(any_active(index * size < pairs.length), solve, lambda: moves), None
+
+    after = lax.scan(chunk, before, jnp.arange(chunks, dtype=jnp.int32))[0]
+    return materialize(jnp.stack(after - before))
+
+
+def _solve(
+    layers: Layers, rows: Array, listed: Array, fixed: list[Array], moves: Vec, dt: Array
+) -> Vec:
+    vertices, code = materialize((rows[:4], rows[4]))
+    corners = corner_columns([*fixed, *moves], vertices)
+    offset, weights = closest([Vec(*x[:3]) for x in corners], code & 1 == 1)
+    weights = stage(*weights)
+    steps = (Vec(*x[4:]) * w for x, w in zip(corners, weights, strict=True))
+    square = offset.dot(offset)
+    over = materialize(inverse_root(greater(square, _COINCIDENT)))
+    motion, normal = stage_vectors(reduce(Vec.__add__, steps), offset * over)
+
+    rise = motion.dot(normal)
+    gap = square * over - layers.thickness * ((code >> 1).astype(over.dtype) / PARTS)
+    crushed = (greater(-gap, 0) * reciprocal(layers.thickness)) ** 2
+    depth = -rise - greater(gap, -(_ESCAPE_SPEED + _CRUSHED_SPEED * crushed) * dt)
+    depth = jnp.where(listed & (depth > 0) & (square > _COINCIDENT), depth, 0)
+    depth, rise, claim = stage(depth, rise, depth * (1 / dt) * (1 + _PRIORITY * crushed))
+
+    flat = vertices.ravel()
+    claims = materialize(jnp.concatenate([abs(w) * claim for w in weights]))
+    totals = _add_at(jnp.zeros_like(moves.x), flat, claims)
+    loads = jnp.split(materialize(rows_at(totals, flat)), 4)
+    lightness = [x[3] for x in corners]
+    inertia = sum(abs(w) * x * load for w, x, load in zip(weights, lightness, loads, strict=True))
+    mass = claim * reciprocal(inertia + _IDLE)
+
+    (slip,) = stage_vectors(motion - normal * rise)
+    mass, undone = materialize((mass, friction_share(slip, layers.friction * depth, dt)))
+    (impulse,) = stage_vectors((normal * depth - slip * undone) * mass)
+    pushes = [impulse * (w * x) for w, x in zip(weights, lightness, strict=True)]
+    pushed = materialize([jnp.concatenate(axis) for axis in zip(*pushes, strict=True)])
+    return Vec(*(_add_at(axis, flat, push) for axis, push in zip(moves, pushed, strict=True)))
+
+
+def _add_at(table: Array, index: Array, values: Array) -> Array:
+    return table.at[index].add(values, mode="promise_in_bounds", wrap_negative_indices=False)
