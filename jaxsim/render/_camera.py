@@ -1,5 +1,6 @@
 """The pinhole camera."""
 
+from collections.abc import Sized
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -58,7 +59,8 @@ class Camera:
         """
         width, height = _checks.count("width", width), _checks.count("height", height)
         k = _checks.floats("intrinsics", intrinsics, (3, 3))
-        pose = _checks.floats("extrinsics", extrinsics, (3 if len(extrinsics) == 3 else 4, 4))  # type: ignore[arg-type]
+        rows = 3 if isinstance(extrinsics, Sized) and len(extrinsics) == 3 else 4
+        pose = _checks.floats("extrinsics", extrinsics, (rows, 4))
         if not _checks.is_traced(intrinsics):
             _check_intrinsics(np.asarray(intrinsics))
         if not _checks.is_traced(extrinsics):

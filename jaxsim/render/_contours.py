@@ -150,9 +150,8 @@ class Curve(NamedTuple):
             exists &= (patch.kind != SPHERE) | (height < 1)
         tangent = patch.to_world(rate) * (math.tau / ARCS)
         curved = local, patch.position(local), tangent, -patch.to_world(local)
-        return Rim(
-            self, along, *materialize(choose(self.straight, tuple(rim[2:6]), curved)), exists
-        )
+        local, point, tangent, wing = materialize(choose(self.straight, tuple(rim[2:6]), curved))
+        return Rim(self, along, local, point, tangent, wing, exists)
 
 
 class Rim(NamedTuple):

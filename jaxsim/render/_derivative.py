@@ -1,7 +1,7 @@
 """The derivative of a whole image with respect to one number, averaged over passes."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -70,15 +70,13 @@ def derivative_image(
     if len(sizes) > 1:
         raise ValueError(f"The cameras must be of one size, but their sizes are {sizes}.")
 
+    shared = {name: options[name] for name in ("max_depth", "backend") if name in options}
     results = []
     with tqdm(total=passes * len(viewers), disable=not progress, unit="pass") as bar:
         for number, (point, guidance) in enumerate(zip(points, guides, strict=True)):
             guide_key, own = jax.random.split(jax.random.fold_in(key, number))
             if isinstance(guidance, Mapping):
-                shared = {
-                    name: options[name] for name in ("max_depth", "backend") if name in options
-                }
-                guidance = build_guide(*point.at, key=guide_key, **{**shared, **guidance})
+                guidance = build_guide(*point.at, key=guide_key, **(shared | dict(guidance)))
             total = np.zeros(())
             for index in range(passes):
                 both = point.render(jax.random.fold_in(own, index), guidance, options)
@@ -89,11 +87,11 @@ def derivative_image(
     return picture, derivative
 
 
-class _Linearised:
+class _Linearised(NamedTuple):
     """A checked scene and camera at θ = 0, and the rates of those of their leaves that move."""
 
-    def __init__(self, at: tuple[Scene, Camera], rates: dict[int, Array]) -> None:
-        self.at, self.rates = at, rates
+    at: tuple[Scene, Camera]
+    rates: dict[int, Array]
 
     def render(self, key: Array, guide: Any, options: dict[str, Any]) -> Array:
         options = dict(options)

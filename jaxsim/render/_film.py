@@ -24,7 +24,7 @@ def most_lanes() -> int:
 
 
 def split(count: int, most: int) -> tuple[int, int]:
-    """The fewest equal parts that cover `count` with no more than `most` in each, and their size."""
+    """The fewest equal parts that cover `count` with at most `most` in each, and their size."""
     parts = -(-count // most)
     return parts, -(-count // parts)
 
@@ -46,7 +46,7 @@ def interior(world: World, shader: Shader, seed: Array, samples: int) -> Array:
         row, column = materialize(divmod(pixel.astype(jnp.int32), view.width))
         direction = materialize(view.direction(column + x, row + y))
         origin = jax.tree.map(lambda part: jnp.broadcast_to(part, x.shape), view.origin)
-        on = stream.index < samples
+        on = stream.serial < samples
         patch = world.surfaces.at(
             world.search.nearest(origin, direction, jnp.where(on, jnp.inf, 0 * x))
         )

@@ -1,15 +1,13 @@
 """Where to put the samples of the secondary edges."""
 
-import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from jaxsim.render._sampling import Distribution, to_bits
+from jaxsim.render._sampling import Distribution, to_bits, within
 
 
 @jax.tree_util.register_dataclass
@@ -19,30 +17,29 @@ class Plan:
 
     Attributes:
         curves: What the first number chooses. The other two choose the light or the direction.
-        cells: A learnt distribution over a grid in the cube of the three, or None.
-        resolution: Of that grid.
+        axes: A learnt density on a grid in the cube of the three, if there is one: for each axis,
+            the choice of a cell, given those before it. One axis at a time, a warp keeps the
+            samples stratified.
     """
 
     curves: Distribution
-    cells: Distribution | None = None
-    resolution: tuple[int, ...] = field(default=(1, 1, 1), metadata={"static": True})
+    axes: tuple[Distribution, ...] = ()
+
+    def following(self, weights: Array) -> "Plan":
+        """This plan with a density in proportion to a grid of positive weights."""
+        marginals = weights.sum(axis=(1, 2)), weights.sum(axis=2), weights
+        axes = (Distribution.of(sums.reshape(-1, sums.shape[-1])) for sums in marginals)
+        return Plan(self.curves, tuple(axes))
 
     def warp(self, bits: tuple[Array, ...], dtype: Any) -> tuple[tuple[Array, ...], Array]:
         """Three numbers that follow the grid, and their density, from three uniform ones."""
-        if self.cells is None:
-            return bits, jnp.ones_like(bits[0], dtype)
-        cell, chance, rest = self.cells.choose(bits[0], dtype)
-        return self.within(cell, (to_bits(rest), *bits[1:])), chance * math.prod(self.resolution)
-
-    def within(self, cell: Array, bits: tuple[Array, ...]) -> tuple[Array, ...]:
-        """Three uniform numbers, squeezed into a cell."""
-        squeezed, cell = [], cell.astype(jnp.uint32)
-        for word, size in zip(bits[::-1], self.resolution[::-1], strict=True):
-            cell, place = divmod(cell, np.uint32(size))
-            step, rest = divmod(2**32, size)
-            drift = (place.astype(jnp.float32) * np.float32(rest / size)).astype(jnp.uint32)
-            squeezed.append(place * np.uint32(step % 2**32) + drift + word // np.uint32(size))
-        return tuple(squeezed[::-1])
+        warped, density, row = [*bits], jnp.ones_like(bits[0], dtype), jnp.int32(0)
+        for k, axis in enumerate(self.axes):
+            size = axis.counts.shape[1] - 1
+            cell, chance, rest = axis.choose(bits[k], dtype, row)
+            warped[k] = within(cell, size, to_bits(rest))
+            density, row = density * chance * size, row * size + cell
+        return tuple(warped), density
 
 
 @jax.tree_util.register_dataclass

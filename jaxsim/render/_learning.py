@@ -15,7 +15,7 @@ from jaxsim.render._contours import Contours
 from jaxsim.render._film import most_lanes, split
 from jaxsim.render._guide import Guide, Plan
 from jaxsim.render._lines import kinds_of_line, survey
-from jaxsim.render._sampling import Distribution, Stream, shares
+from jaxsim.render._sampling import Stream, shares, within
 from jaxsim.render._scene import Scene
 from jaxsim.render._secondary import shadow
 from jaxsim.render._validation import checked, seed_of
@@ -84,12 +84,13 @@ def _learn(
     chunks, size = split(cells * rounds, most_lanes())
 
     def plan(kind: str) -> Plan:
-        blind = Plan(survey(world, contours, kind, max_depth), None, grid)
+        blind = Plan(survey(world, contours, kind, max_depth))
 
         def add(squares: Array, number: Array) -> tuple[Array, None]:
             stream = Stream(seed[0], number * size + jnp.arange(size, dtype=jnp.uint32))
-            cell = stream.index // rounds
-            bits = blind.within(cell, (stream.branch(3).pair(0)[0], *stream.pair(0)))
+            cell = (stream.serial // rounds).astype(jnp.int32)
+            jitter = stream.branch(3).pair(0)[0], *stream.pair(0)
+            bits = tuple(map(within, jnp.unravel_index(cell, grid), grid, jitter))
             cast = shadow(world, contours, kind, blind, bits, stream, max_depth)
             effect = abs(cast.weight).sum(axis=(0, 2)) * cast.size
             return squares.at[cell].add(effect**2, mode="drop"), None
@@ -99,6 +100,6 @@ def _learn(
         # A cell whose few trials all missed may still matter, if its neighbours along the edge do.
         squares = 4 * squares + jnp.roll(squares, 1, axis=0) + jnp.roll(squares, -1, axis=0)
         weights = (1 - _UNIFORM) * shares(jnp.sqrt(squares).ravel()) + _UNIFORM / cells
-        return Plan(blind.curves, Distribution.of(weights), grid)
+        return blind.following(weights.reshape(grid))
 
     return Guide({kind: plan(kind) for kind in kinds_of_line(world, max_depth)})

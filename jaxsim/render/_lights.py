@@ -217,7 +217,7 @@ def _emitter_weights(patch: Any, objects: dict[int, Any], ranges: dict[int, rang
         area = jnp.where(patch.kind == SPHERE, sections / 3, area)
     area = jnp.where(patch.usable, area * patch.local_area, 0)
     parts = jnp.split(area, np.cumsum([len(span) for span in ranges.values()])[:-1])
-    glows = [
+    glows: list[Any] = [
         o.emission.data if isinstance(o.emission, Texture) else o.emission for o in objects.values()
     ]
     power = jnp.concatenate(

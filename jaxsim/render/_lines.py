@@ -103,7 +103,7 @@ def survey(world: World, contours: Contours, kind: str, max_depth: int) -> Distr
             possible &= leave > enter
         return total + jnp.where(possible, score, 0), None
 
-    rounds = np.arange(2 ** int(np.clip(math.log2(_SURVEY / count), 1, 6)), dtype=np.uint32)
+    rounds = jnp.arange(2 ** int(np.clip(math.log2(_SURVEY / count), 1, 6)), dtype=jnp.uint32)
     scores = lax.scan(add, jnp.zeros(count, world.dtype), rounds)[0]
     size = jnp.where(curve.straight, curve.span.size(), curve.patch.axes[0].size() / 2)
     blind = jnp.where(contours.active, size * (contours.bend + 0.02), 0)

@@ -146,8 +146,13 @@ class Bsdf(NamedTuple):
         glossy = bsdf._facets(i + o) * bsdf._exposure(i) / 2
         return materialize(matte + bsdf._glossy_share(i) * (glossy - matte))
 
+    @property
+    def _alphas(self) -> V3:
+        return V3(self.gloss[0], self.gloss[1], 1)
+
     def _detached(self) -> "Bsdf":
-        return Bsdf(self.kinds, *lax.stop_gradient(tuple(self[1:])))
+        arrays: Any = self[1:]
+        return Bsdf(self.kinds, *lax.stop_gradient(arrays))
 
     def _local(self, direction: V3) -> V3:
         """A direction in the frame. One below the shading horizon counts as on it."""
@@ -163,12 +168,12 @@ class Bsdf(NamedTuple):
 
     def _exposure(self, w: V3) -> Array:
         """Smith's G₁ over twice the cosine, which stays finite at the horizon."""
-        squeezed = w.times(V3(*self.gloss[:2], 1))
+        squeezed = w.times(self._alphas)
         return 1 / (w.z + jnp.sqrt(squeezed.dot(squeezed)))
 
     def _reflect(self, i: V3, u: Array, around: Pair) -> V3:
         """`i` mirrored in a facet that it sees, by the caps of Dupuy and Benyoub (2023)."""
-        alphas = V3(*self.gloss[:2], 1)
+        alphas = self._alphas
         seen = materialize(i.times(alphas).unit())
         half = (seen + at_height((1 - u) * (1 + seen.z) - seen.z, around)).times(alphas)
         half = materialize(materialize(half).unit(otherwise=V3(0, 0, 1)))

@@ -61,12 +61,9 @@ def _visible_stretches(world: World, contours: Contours) -> tuple[Array, Array]:
     enter, leave = materialize(view.clip(start, span))
     (x0, y0, near), (x1, y1, far) = (view.project(start + span * t) for t in (enter, leave))
     length = jnp.where(leave > enter, jnp.hypot(x1 - x0, y1 - y0), 0)
-    weights = jnp.where(
-        curve.straight,
-        length * touch.seen * jnp.where(touch.crease, contours.jump, 1),
-        (length + 1)
-        * touch.rim.exists,  # since part of it may be in view, though its tangent is not
-    )
+    of_edge = length * touch.seen * jnp.where(touch.crease, contours.jump, 1)
+    # Part of an arc may be in view, though its tangent is not.
+    weights = jnp.where(curve.straight, of_edge, (length + 1) * touch.rim.exists)
     stretches = choose(curve.straight, (enter, leave, near / far), (0, 1, 1))
     return weights, jnp.stack(stretches, axis=1)
 
@@ -83,7 +80,8 @@ def _on_screen(view: View, touch: Touch) -> tuple[Array, Array, Array, Array]:
     (x, y, _), (dx, dy, _) = jax.jvp(view.project, (touch.rim.point,), (touch.rim.tangent,))
     # With x right and y down, direction × tangent appears as (−dy, dx).
     turned = touch.outward.dot(touch.direction.cross(touch.rim.tangent)) > 0
-    return *view.pixel(x, y), *materialize(choose(turned, (-dy, dx), (dy, -dx)))
+    nx, ny = materialize(choose(turned, (-dy, dx), (dy, -dx)))
+    return *view.pixel(x, y), nx, ny
 
 
 def _jumps(
@@ -114,7 +112,7 @@ def _jumps(
         return jnp.concatenate(pair)
 
     vertices = jax.tree.map(both, Vertex(near, leaning, on), Vertex(far, direction, on))
-    channels = shader(world, vertices, stream._replace(index=both(stream.index, stream.index)))
+    channels = shader(world, vertices, stream._replace(serial=both(stream.serial, stream.serial)))
     inside, outside = jnp.split(jnp.stack(channels, axis=1), 2)
     # Two faces that meet without sharing vertices each find the jump between them.
     twice = (touch.rim.curve.twin < 0) & _at_border(contours, patch, local)

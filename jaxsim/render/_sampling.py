@@ -25,14 +25,14 @@ def mix(x: Array) -> Array:
 
 
 class Stream(NamedTuple):
-    """Point `index` of the sequence that `seed` names, in as many pairs of dimensions as wanted.
+    """Point `serial` of the sequence that `seed` names, in as many pairs of dimensions as wanted.
 
     Each pair is a shuffled and scrambled Sobol sequence (Burley 2020). So each point is uniform,
     and each aligned run of 2ᵏ points is stratified in every pair.
     """
 
     seed: Array
-    index: Array
+    serial: Array
 
     def pair(self, number: Array | int) -> Pair:
         seed = mix(self.seed + jnp.asarray(number).astype(jnp.uint32) * _GOLDEN)
@@ -42,7 +42,7 @@ class Stream(NamedTuple):
             other = (word >> 16 | word << 16) * _GOLDEN
             return reverse_bits(scramble(x, (word, other, other >> 7, word >> 11)))
 
-        first = second = materialize(scrambled(reverse_bits(self.index), 1))
+        first = second = materialize(scrambled(reverse_bits(self.serial), 1))
         # Sobol's second matrix is Pascal's triangle, whose product takes five steps.
         for width, mask in (1, 0x55555555), (2, 0x33333333), (4, 0x0F0F0F0F), (8, 0x00FF00FF):
             second ^= second >> width & mask
@@ -50,13 +50,18 @@ class Stream(NamedTuple):
 
     def branch(self, salt: int) -> "Stream":
         """An independent stream for the same lanes."""
-        return Stream(mix(~self.seed + np.uint32(salt)), self.index)
+        return Stream(mix(~self.seed + np.uint32(salt)), self.serial)
 
     def in_order(self, count: int) -> Array:
         """One more dimension for points 0 to `count` − 1: even steps, from a random start."""
-        step, rest = divmod(2**32, count)
-        drift = (self.index.astype(jnp.float32) * np.float32(rest / count)).astype(jnp.uint32)
-        return mix(~self.seed) + self.index * np.uint32(step % 2**32) + drift
+        return mix(~self.seed) + within(self.serial, count, jnp.uint32(0))
+
+
+def within(place: Array, count: int, bits: Array) -> Array:
+    """The number that is `bits` of the way through one of `count` equal parts."""
+    step, rest = divmod(2**32, count)
+    drift = (place.astype(jnp.float32) * np.float32(rest / count)).astype(jnp.uint32)
+    return place.astype(jnp.uint32) * np.uint32(step % 2**32) + drift + bits // np.uint32(count)
 
 
 def fraction(bits: Array, dtype: Any) -> Array:
@@ -69,9 +74,9 @@ def to_bits(number: Array) -> Array:
 
 
 class Choice(NamedTuple):
-    """A chosen index, its probability, and a fresh uniform number from what was left over."""
+    """A chosen place, its probability, and a fresh uniform number from what was left over."""
 
-    index: Array
+    place: Array
     probability: Array
     rest: Array
 

@@ -103,7 +103,7 @@ def _test_all(planes: Array, origin: V3, direction: V3, limit: Array) -> tuple[A
     Both travel as one integer, so that a block is one kernel. Unsigned, the bits of distances sort
     as the distances do, with the negative ones last.
     """
-    word = np.uint32 if limit.dtype == jnp.float32 else np.uint64
+    word: Any = np.uint32 if limit.dtype == jnp.float32 else np.uint64
     low = word(_FEW)
 
     def test(best: Array, block: tuple[Array, Array]) -> tuple[Array, None]:

@@ -142,7 +142,7 @@ def _behind(
 
 
 def _responses(world: World, receiver: Vertex, stream: Stream, rows: int) -> tuple[Array, V3]:
-    """Where light that arrives at `receiver` shows after each number of reflections, and how much."""
+    """Where light at `receiver` shows after each number of reflections, and how much."""
     view = world.view
 
     def visit(path: tuple[Vertex, V3], depth: Array) -> tuple[tuple[Vertex, V3], tuple[Array, V3]]:

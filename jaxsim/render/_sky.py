@@ -68,14 +68,14 @@ class Sky(NamedTuple):
         """A direction, with no derivative."""
         (height, width), dtype = self.texels.shape[:2], self.texels.dtype
         band = self.bands.choose(bits[0], dtype)
-        cell = self.cells.choose(bits[1], dtype, band.index)
+        cell = self.cells.choose(bits[1], dtype, band.place)
         # Measured from the nearer pole, the cells beside it keep their precision.
-        south = 2 * band.index >= height - 1
-        ring = jnp.where(south, height - 2 - band.index, band.index)
+        south = 2 * band.place >= height - 1
+        ring = jnp.where(south, height - 2 - band.place, band.place)
         drops = jnp.asarray(2 * np.sin(np.linspace(0, np.pi / 2, height)) ** 2, dtype)
         inner, outer = rows_at(drops, ring), rows_at(drops, ring + 1)
         drop = materialize(inner + (outer - inner) * jnp.where(south, 1 - band.rest, band.rest))
-        turns = (cell.index + 0.5 + cell.rest) / width
+        turns = (cell.place + 0.5 + cell.rest) / width
         cosine, sine = circle(turns - jnp.floor(turns))
         radius = jnp.sqrt(drop * (2 - drop))
         local = V3(radius * sine, jnp.where(south, drop - 1, 1 - drop), -radius * cosine)

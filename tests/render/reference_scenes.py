@@ -16,6 +16,7 @@ FOLDER = Path(__file__).parent.parent / "reference" / "render"
 class Case(NamedTuple):
     description: dict
     arrays: dict
+    all_move: bool = False
 
     @property
     def camera(self):
@@ -34,7 +35,7 @@ class Case(NamedTuple):
     def _object(self, mesh, theta):
         shape = geometry.triangle_mesh(self.arrays[mesh["vertices"]], self.arrays[mesh["faces"]])
         velocity = self.arrays[mesh["velocity"]]
-        if velocity.any():
+        if self.all_move or velocity.any():
             shape = shape.with_vertices(shape.vertices + theta * velocity)
         material = self._material(mesh["material"], theta)
         return render.Object(shape, material, emission=mesh["emission"], two_sided=False)
@@ -62,6 +63,18 @@ def load(name):
     with np.load(FOLDER / f"{name}.npz") as file:
         arrays = dict(file)
     return Case(json.loads(str(arrays["scene"])), arrays)
+
+
+def padded(case):
+    """A scene of floor, object and light, in array shapes and motions that all such scenes share.
+
+    The object gains faces with no area, and every mesh takes part in the derivative.
+    """
+    arrays, middle = dict(case.arrays), case.description["meshes"][1]
+    for name, rows in ("vertices", 12), ("velocity", 12), ("faces", 20):
+        array = arrays[middle[name]]
+        arrays[middle[name]] = np.pad(array, ((0, rows - len(array)), (0, 0)))
+    return Case(case.description, arrays, all_move=True)
 
 
 def error(found, true):
