@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from scenes import box_mesh
 
 from jaxsim import cloth, geometry, io
 from jaxsim.cli import main
@@ -70,6 +71,34 @@ def test_drape_then_fit_recovers_a_fabric_on_the_ground_with_the_recorded_settin
     assert report["density"] == 0.3
 
 
+@pytest.mark.slow
+def test_drape_lands_on_a_collider_in_the_units_of_the_cloth_and_reports_a_full_buffer(jaxsim):
+    io.save_mesh("table.obj", box_mesh((100, 2, 100)).transformed(geometry.translate((0, -13, 0))))
+    status, out, err = jaxsim(
+        "drape sheet.obj --scale 0.01 --pin none --collider table.obj --thickness 0.06 "
+        "--self-collision --max-contacts 5 --stretch 50 --frames 40 --ground -1"
+    )
+    assert status == 0
+    assert re.fullmatch(r"jaxsim: warning: Self-collision needed .* --max-contacts \d+\.\n", err)
+    assert "Edges through a face in the last frame: 0." in out
+    motion = io.load_trajectory("jaxsim-drape/trajectory.npz")
+    np.testing.assert_allclose(motion.positions[-1, :, 1].min(), -0.06, atol=1e-4)
+    assert (motion.settings["colliders"], motion.settings["self_collision"]) == (
+        ["table.obj"],
+        True,
+    )
+
+
+@pytest.mark.validate
+def test_wind_blows_a_drape_aside_however_its_numbers_are_typed(jaxsim):
+    scene = "sheet.obj --scale 0.01 --pin top:16% --stretch 50 --bending 2e-4 --frames 20"
+    for wind in ("-1,2,-4", "-1 2 -4"):
+        assert jaxsim(f"drape --wind {wind} {scene} --substeps 200")[::2] == (0, "")
+        motion = io.load_trajectory("jaxsim-drape/trajectory.npz")
+        assert motion.settings["wind"] == [-1, 2, -4]
+    assert np.mean(motion.positions[-1, :, 0] - motion.rest_positions[:, 0]) < -1e-4
+
+
 FEW = "drape sheet.obj --frames 12 --substeps 2"
 
 
@@ -116,6 +145,12 @@ def test_interrupted_drape_keeps_its_frames(jaxsim, monkeypatch):
         ("drape sheet.obj --size 1 --pin top:101%", "at most 100%"),
         ("drape sheet.obj --size 1 --out sheet.obj", "is a file"),
         ("drape drape.glb --size 1 --out .", "would replace the input"),
+        ("drape sheet.obj --wind 3,0", "--wind: must be three finite numbers"),
+        ("drape sheet.obj --wind -3 0 --size 1", "but it is '-3,0'"),
+        ("drape sheet.obj --size 1 --collider absent.obj", "absent.obj: No such file"),
+        ("drape sheet.obj --size 1 --collider drape.glb --out .", "would replace the input"),
+        ("drape sheet.obj --size 1 --collider-scale 2", "Add --collider"),
+        ("drape sheet.obj --size 1 --max-contacts 9", "Add --self-collision"),
         ("fit sheet.obj cut.obj --size 1", "cut.obj"),
         ("fit sheet.obj small.npz --size 1", "small.npz has 4 vertices, but sheet.obj has 36"),
         ("fit sheet.obj other.npz --size 1", "another rest shape"),

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import jaxsim
-from jaxsim.cli import _demo, _drape, _fit
+from jaxsim.cli import _demo, _drape, _fit, _values
 
 __all__ = ["main"]
 
@@ -36,7 +36,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         )  # fmt: skip
         command.add_argument("-q", "--quiet", action="store_true", help="show no progress bars")
         command.set_defaults(run=module.run)
-    options = parser.parse_args(argv)
+    options = parser.parse_args(
+        _values.join_vector(sys.argv[1:] if argv is None else argv, "--wind")
+    )
 
     with warnings.catch_warnings():
         warnings.simplefilter("always", UserWarning)

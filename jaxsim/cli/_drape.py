@@ -7,8 +7,9 @@ from dataclasses import replace
 import numpy as np
 from tqdm import tqdm
 
-from jaxsim import cloth, io
+from jaxsim import cloth, geometry, io
 from jaxsim.cli import _outputs, _scene, _values
+from jaxsim.cloth._model import MOST_CONTACTS
 from jaxsim.io._animation import MAX_FRAMES
 from jaxsim.io._trajectory import MAX_TRAJECTORY_BYTES
 
@@ -19,6 +20,26 @@ _MOST_SUGGESTED = 100_000
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     _scene.add_arguments(parser, pin_default="top")
+    group = parser.add_argument_group("contact")
+    group.add_argument(
+        "--collider", action="append", default=[], metavar="MESH",
+        help="a mesh for the cloth to fall on, in the cloth's coordinates; may be repeated",
+    )  # fmt: skip
+    group.add_argument(
+        "--collider-scale", type=_values.number(0),
+        help="metres per unit of the colliders' files (default: as for the cloth)",
+    )  # fmt: skip
+    group.add_argument(
+        "--self-collision", action="store_true", help="keep the cloth from passing through itself"
+    )
+    group.add_argument(
+        "--thickness", type=_values.number(0),
+        help="the gap from a collider and between layers, in m (default: a fifth of an edge)",
+    )  # fmt: skip
+    group.add_argument(
+        "--max-contacts", type=_values.whole_number(1, MOST_CONTACTS),
+        help="the room for pairs in self-collision (default: 48 a vertex)",
+    )  # fmt: skip
     group = parser.add_argument_group("time")
     group.add_argument(
         "--frames", type=_values.whole_number(1, MAX_FRAMES), default=90, help="(default: 90)"
@@ -47,7 +68,18 @@ def run(options: argparse.Namespace) -> None:
             f"{options.frames} frames of {len(mesh.vertices):,} vertices are over a trajectory's "
             f"limit of {MAX_TRAJECTORY_BYTES / 2**30:g} GiB. Use fewer --frames."
         )
-    model = cloth.build(mesh, pinned=_values.pins(options.pin or "top", mesh))
+    colliders = _load_colliders(options, chosen)
+    if options.max_contacts and not options.self_collision:
+        raise ValueError("--max-contacts is only for self-collision. Add --self-collision.")
+    model = cloth.build(
+        mesh,
+        pinned=_values.pins(options.pin or "top", mesh),
+        self_collision=options.self_collision,
+        thickness=options.thickness,
+        max_contacts=options.max_contacts,
+    )
+    if colliders or options.self_collision:
+        chosen |= {"self_collision": options.self_collision, "thickness": float(model.thickness)}
     fabric, frame_dt = _scene.fabric(chosen), 1 / options.fps
     suggested = cloth.suggest_substeps(
         model, fabric, frame_dt=frame_dt, tolerance=options.tolerance
@@ -58,14 +90,16 @@ def run(options: argparse.Namespace) -> None:
             "long. Check --scale and the fabric, or give --substeps to go ahead."
         )
     substeps = options.substeps or suggested
-    folder = _outputs.prepare(options.out, _outputs.MOTION_FILES, inputs=[options.mesh])
+    folder = _outputs.prepare(
+        options.out, _outputs.MOTION_FILES, inputs=[options.mesh, *options.collider]
+    )
 
     print(
         f"Draping {len(mesh.vertices):,} vertices ({len(model.pinned):,} pinned) for "
         f"{options.frames} frames of {substeps:,} substeps."
     )
     motion, residual = record(
-        model, fabric, _scene.world(chosen),
+        model, fabric, _scene.world(chosen, colliders),
         frames=options.frames, substeps=substeps, frame_dt=frame_dt, progress=not options.quiet,
     )  # fmt: skip
     print(f"Stiffness error: at most {residual:.1%}.")
@@ -77,11 +111,25 @@ def run(options: argparse.Namespace) -> None:
             f"Try --substeps {enough}.",
             stacklevel=1,
         )
+    if options.self_collision:
+        crossings = int(cloth.count_crossings(model, motion.positions[-1]))
+        print(f"Edges through a face in the last frame: {crossings:,}.")
     motion = replace(motion, settings=chosen | {"substeps": substeps})
     _outputs.save_motion(folder, mesh, motion, frame_dt)
     if len(motion.positions) < options.frames:
         print(f"Kept the first {len(motion.positions)} frames.")
         raise KeyboardInterrupt
+
+
+def _load_colliders(options: argparse.Namespace, chosen: _scene.Settings) -> list[geometry.Mesh]:
+    """The colliders in metres. This notes them in `chosen`."""
+    if not options.collider:
+        if options.collider_scale:
+            raise ValueError("--collider-scale has nothing to scale. Add --collider MESH.")
+        return []
+    scale = options.collider_scale or chosen["scale"]
+    chosen |= {"colliders": options.collider, "collider_scale": scale}
+    return [io.load_mesh(path, scale=scale) for path in options.collider]
 
 
 def record(
@@ -96,11 +144,15 @@ def record(
 ) -> tuple[io.Recording, float]:
     """The motion from rest, and the largest residual. Ctrl-C keeps the frames so far."""
     state, states, residual = cloth.initial_state(model), [], 0.0
+    needed = 0
     try:
         for frame in tqdm(range(frames), disable=not progress, unit="frame"):
-            state, diagnostics = cloth.step(
-                model, fabric, world, state, substeps=substeps, frame_dt=frame_dt
-            )
+            with warnings.catch_warnings():
+                # One warning at the end names the most that any frame needed.
+                warnings.filterwarnings("ignore", "Self-collision needed room")
+                state, diagnostics = cloth.step(
+                    model, fabric, world, state, substeps=substeps, frame_dt=frame_dt
+                )
             if not diagnostics.finite:
                 raise FloatingPointError(
                     f"The motion stopped being finite in frame {frame + 1}, so nothing was "
@@ -108,9 +160,16 @@ def record(
                 )
             states.append(state)
             residual = max(residual, float(diagnostics.residual))
+            needed = max(needed, int(diagnostics.contacts_needed))
     except KeyboardInterrupt:
         if not states:
             raise
+    if needed > model.max_contacts:
+        warnings.warn(
+            f"Self-collision needed room for {needed:,} contacts but had {model.max_contacts:,}, "
+            f"so the cloth may have passed through itself. Try --max-contacts {2 * needed}.",
+            stacklevel=1,
+        )
     motion = io.Recording(
         np.stack([state.positions for state in states]),
         velocities=np.stack([state.velocities for state in states]),

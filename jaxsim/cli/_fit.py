@@ -1,6 +1,7 @@
 """`jaxsim fit`."""
 
 import argparse
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -54,6 +55,12 @@ def run(options: argparse.Namespace) -> None:
     chosen = _scene.settings(options, known)
     mesh = _scene.load_mesh(options, chosen)
     _check_same_cloth(options, mesh, recording)
+    if known.get("colliders") or known.get("self_collision"):
+        warnings.warn(
+            "The recording was made with --collider or --self-collision, which fit leaves out. "
+            "The fabric will be wrong if the cloth touches anything but the ground.",
+            stacklevel=1,
+        )
     if options.fps:
         starts_later = recording.times is None or recording.times[0] > 0
         times = (np.arange(len(recording.positions)) + starts_later) / options.fps

@@ -2,7 +2,7 @@
 
 import argparse
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -24,7 +24,8 @@ _FABRIC = {
 _WORLD = {
     "drag": (_NON_NEGATIVE, "air drag, in 1/s (default: 1)"),
     "ground": (_values.number(), "height of a ground plane, in m (default: no ground)"),
-    "friction": (_NON_NEGATIVE, "of the ground (default: 0.5)"),
+    "friction": (_NON_NEGATIVE, "of every contact (default: 0.5)"),
+    "wind": (_values.vector, "the air's velocity as X,Y,Z, in m/s (default: a vacuum)"),
 }
 _PARSERS = {"scale": _POSITIVE} | {name: entry[0] for name, entry in (_FABRIC | _WORLD).items()}
 _DEFAULTS = {"scale": 1.0, "drag": 1.0, "ground": None, "friction": 0.5}
@@ -91,8 +92,14 @@ def fabric(chosen: Settings) -> cloth.Fabric:
     return cloth.Fabric(**{name: chosen[name] for name in _FABRIC})
 
 
-def world(chosen: Settings) -> cloth.World:
-    if chosen["ground"] is None:
-        return cloth.World(drag=chosen["drag"])
-    ground = cloth.PlaneCollider(point=(0.0, chosen["ground"], 0.0), friction=chosen["friction"])
-    return cloth.World(drag=chosen["drag"], colliders=(ground,))
+def world(chosen: Settings, meshes: Sequence[geometry.Mesh] = ()) -> cloth.World:
+    friction = chosen["friction"]
+    colliders: list[Any] = [cloth.MeshCollider(mesh, friction=friction) for mesh in meshes]
+    if chosen["ground"] is not None:
+        colliders.append(cloth.PlaneCollider(point=(0.0, chosen["ground"], 0.0), friction=friction))
+    return cloth.World(
+        drag=chosen["drag"],
+        colliders=tuple(colliders),
+        wind=chosen.get("wind"),
+        self_friction=friction,
+    )

@@ -3,7 +3,7 @@
 import math
 import re
 from argparse import ArgumentTypeError
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -39,6 +39,32 @@ def whole_number(least: int, most: int) -> Callable[[str], int]:
         return int(text)
 
     return parse
+
+
+def vector(text: str) -> list[float]:
+    """Three finite numbers, such as `3,0,-1`."""
+    try:
+        x, y, z = map(number(), text.strip("[]()").split(","))
+    except (ValueError, ArgumentTypeError):
+        raise ArgumentTypeError(
+            f"must be three finite numbers, such as 3,0,-1, but it is {text!r}"
+        ) from None
+    return [x, y, z]
+
+
+def join_vector(arguments: Sequence[str], option: str) -> list[str]:
+    """Tie `option` to up to three numbers after it. argparse would take `-3,0,0` for an option."""
+    joined: list[str] = []
+    for argument in arguments:
+        last = joined[-1] if joined else ""
+        numeric = re.fullmatch(r"[-+.]*[0-9][-+.,0-9eE]*", argument)
+        if numeric and last == option:
+            joined[-1] += "=" + argument
+        elif numeric and last.startswith(option + "=") and last.rstrip(",").count(",") < 2:
+            joined[-1] = last.rstrip(",") + "," + argument
+        else:
+            joined.append(argument)
+    return joined
 
 
 def pins(text: str, mesh: geometry.Mesh) -> np.ndarray:
