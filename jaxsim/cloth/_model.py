@@ -20,8 +20,8 @@ from jaxsim.geometry import Mesh
 
 # The default thickness, in median edges.
 _THICKNESS = 0.2
-# The default room for pairs, per vertex. Flat layers need about 16, and a crumpled heap twice that.
-_CONTACTS_PER_VERTEX = 64
+# The default room for pairs, per vertex. A sheet folded twice needs about 13.
+_CONTACTS_PER_VERTEX = 48
 MOST_CONTACTS = 2**27
 
 
@@ -98,7 +98,7 @@ def build(
         self_collision: Whether the cloth collides with itself, and its pieces with each other.
         thickness: The gap between its layers, in m, and from any collider that names no other.
             The default is a fifth of the median edge.
-        max_contacts: The room for pairs that touch or soon may. The default is 64 a vertex.
+        max_contacts: The room for pairs that touch or soon may. The default is 48 a vertex.
             `Diagnostics.contacts_needed` says how many there were.
     """
     if not isinstance(mesh, Mesh):

@@ -35,6 +35,8 @@ _POINT = 1e-18
 _FAR = 1e3
 # A mesh is searched as far as a vertex would go at twice its speed and this much more, in m/s.
 _SPURT = 2.0
+# Soft contact is negligible beyond this many times the softness.
+_CUSHION = 12.0
 
 
 @jax.tree_util.register_dataclass
@@ -82,7 +84,13 @@ def obstacle(
 
 
 def find_faces(
-    body: Obstacle, anchor: Array, velocities: Array, progress: Array, span: Array, frame_dt: Array
+    body: Obstacle,
+    softness: Array | None,
+    anchor: Array,
+    velocities: Array,
+    progress: Array,
+    span: Array,
+    frame_dt: Array,
 ) -> Array | None:
     """For a mesh, the face nearest to each vertex that may touch it within `span` seconds."""
     if body.skin is None:
@@ -93,6 +101,8 @@ def find_faces(
         rigid = _rigid_travel(body, arm, 0.0)
         speed += (jnp.sqrt(rigid.dot(rigid)) + 2 * abs(body.change["vertices"]).max()) / frame_dt
     reach = 2 * body.solid.thickness + (2 * speed + _SPURT) * span
+    if softness is not None:
+        reach += _CUSHION * softness
     return _distance.nearest_faces(body.skin, V3(*_apply(basis.T, arm)), progress, reach)
 
 

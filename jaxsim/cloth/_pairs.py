@@ -70,7 +70,7 @@ def refresh(
     """`pairs` for a substep from `positions` by `strides`, if the substep `moves` anything."""
     rest, thickness, positions, strides = lax.stop_gradient((rest, thickness, positions, strides))
     spacing = lax.stop_gradient(elements.spacing).astype(positions.dtype)
-    slack, age = _SLACK * spacing, pairs.age + moves
+    slack, age = _SLACK * spacing, pairs.age + moves.astype(positions.dtype)
     astray = positions + strides - pairs.origins - pairs.strides * jnp.minimum(age, pairs.horizon)
     error = Vec(*jnp.where(elements.used[None], astray, 0))
     allowed = (slack + (1 - _INTRUSION) * thickness) / 2
@@ -172,7 +172,7 @@ def _search(
         i, j = materialize(lax.dynamic_slice_in_dim(listed, index * chunk, chunk).T)
         vertices, edges = _corners_of(elements, i, j)
         parts = _own_thickness(elements, rest, thickness, vertices, edges)
-        row = jnp.concatenate([vertices, (2 * parts + edges)[None]])
+        row = jnp.concatenate([vertices, (2 * parts + edges.astype(jnp.int32))[None]])
         return lax.dynamic_update_index_in_dim(rows, materialize(row), index, 0)
 
     rows = lax.fori_loop(jnp.int32(0), -(-count // chunk), describe, old.rows)

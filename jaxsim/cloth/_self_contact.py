@@ -24,7 +24,7 @@ from jaxsim.lanes._activity import any_active
 _ESCAPE_SPEED = 0.2
 # A pair that has lost a share x of the thickness parts x² times this faster, and claims
 # `1 + _PRIORITY · x²` times the mass. Otherwise a steady load would ratchet it through.
-_CRUSHED_SPEED, _PRIORITY = 4.0, 30.0
+_CRUSHED_SPEED, _PRIORITY = 2.5, 30.0
 # In m²: a pair that is this close has no side to be pushed to.
 _COINCIDENT = 1e-16
 # Added to a pair's share of speed, in m/s, so that one that does not touch has a derivative.

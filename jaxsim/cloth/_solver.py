@@ -111,7 +111,9 @@ def _block(
     edges = tuple(edges_of(kind.colouring, anchor) for kind in system.constraints)
     begun = jnp.zeros_like(dt) if ticks.progress is None else ticks.progress[0]
     faces = tuple(
-        find_faces(body, anchor, motion.velocities, begun, length * dt, dt / share)
+        find_faces(
+            body, forcing.softness, anchor, motion.velocities, begun, length * dt, dt / share
+        )
         for body in obstacles
     )
     inside = _count_inside(system, forcing, faces, Moment(anchor, motion.offsets, begun))

@@ -16,6 +16,9 @@ from jaxsim import cloth, geometry, io
 FABRIC, THICKNESS = cloth.Fabric(0.2, 100.0, 0.0), 0.004
 CENTER, TURN = np.array([0.01, -0.02, 0.005]), np.array([0.1, 0.3, -0.05])
 slow = pytest.mark.slow
+every_kind = pytest.mark.parametrize(
+    "kind", ["sphere", *(pytest.param(k, marks=slow) for k in ("capsule", "box", "grid", "mesh"))]
+)
 
 
 def to_local(points, center, turn):
@@ -65,9 +68,7 @@ def assert_rests_at_its_thickness(motion, distance):
     assert not motion.diagnostics.inside.any()
 
 
-@pytest.mark.parametrize(
-    "kind", ["sphere", *(pytest.param(k, marks=slow) for k in ("capsule", "box", "grid", "mesh"))]
-)
+@every_kind
 def test_dropped_sheet_rests_no_deeper_than_a_tenth_of_the_thickness(kind):
     collider, distance = posed(kind)
     assert_rests_at_its_thickness(drop(collider, sheet(12, 0.4, at=(0, 0.13, 0))), distance)
@@ -91,7 +92,7 @@ def open_plate():
 @pytest.mark.parametrize(
     ("wall", "face"),
     [
-        (lambda: cloth.BoxCollider((0, 0, 0), (1, 0.002, 1)), 0.001),
+        pytest.param(lambda: cloth.BoxCollider((0, 0, 0), (1, 0.002, 1)), 0.001, marks=slow),
         pytest.param(
             lambda: cloth.MeshCollider(box_mesh((1, 0.002, 1))), 0.001, marks=pytest.mark.validate
         ),
@@ -142,7 +143,7 @@ def conveyors(kind):
     "kind",
     [
         pytest.param("sphere", marks=slow),
-        "box",
+        pytest.param("box", marks=slow),
         *(pytest.param(k, marks=pytest.mark.validate) for k in ("plane", "grid", "deforming mesh")),
     ],
 )
@@ -184,7 +185,7 @@ def test_cloth_pinched_between_boxes_and_lifted_10_cm_slips_under_1_mm():
     assert slip(0.0) > 0.1
 
 
-@slow
+@pytest.mark.validate
 def test_growing_sphere_lifts_cloth_and_steps_continue_where_the_controls_left_it():
     model = cloth.build(sheet(5, 0.2, at=(0, 0.004, 0)), thickness=THICKNESS)
     ball = cloth.SphereCollider((0, -1.0, 0), 1.0)
@@ -201,13 +202,7 @@ def test_growing_sphere_lifts_cloth_and_steps_continue_where_the_controls_left_i
     chex.assert_trees_all_close(state.colliders, whole.final_state.colliders)
 
 
-@pytest.mark.parametrize(
-    "kind",
-    [
-        "sphere",
-        *(pytest.param(k, marks=pytest.mark.validate) for k in ("capsule", "box", "grid", "mesh")),
-    ],
-)
+@every_kind
 def test_cloth_that_starts_inside_gets_a_warning_and_is_not_shot_out(kind):
     collider, distance = posed(kind)
     for height in (CENTER[1], 0.0, 0.05):

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scenes import ball_mesh, bumpy_sheet, run, sheet
+from scenes import box_mesh, bumpy_sheet, run, sheet
 
 from jaxsim import cloth, geometry
 
@@ -118,7 +118,7 @@ def test_every_feature_keeps_float32_under_x64_and_strict_promotion(float64):
         cloth.CapsuleCollider(ZERO, 1, 1),
         cloth.BoxCollider(ZERO, (1, 1, 1)),
         GRID,
-        cloth.MeshCollider(ball_mesh(0.1)),
+        cloth.MeshCollider(box_mesh((1, 1, 1))),
     )
     world = cloth.World(colliders=colliders, wind=lambda x, t: jnp.sin(x * t), softness=0.01)
     controls = cloth.Control(colliders=colliders, grasps=GRASP)

@@ -40,7 +40,7 @@ def test_gripper_closes_on_what_is_in_reach_carries_it_rigidly_and_lets_go():
     assert not motion.final_state.grips[0].held.any()
 
 
-@pytest.mark.slow
+@pytest.mark.validate
 def test_held_vertices_pull_the_cloth_as_pins_do_and_steps_keep_the_hold():
     mesh, lift = sheet(5, 0.3), np.outer(np.arange(10) / 100, [0, 1, 0])
     pins = cloth.Control(pin_positions=np.asarray(mesh.vertices)[HELD] + lift[:, None])

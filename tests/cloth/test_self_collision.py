@@ -129,7 +129,7 @@ def test_cloth_that_starts_through_itself_gets_a_warning_and_is_not_shot_apart(a
     assert speeds(motion).max() < 5
 
 
-@pytest.mark.slow
+@pytest.mark.validate
 def test_full_buffer_is_flagged_with_the_capacity_that_it_needed():
     roomy = throw(two_pieces((0.01, 0.06, 0.0), TILT), (0, -1, 0)).diagnostics
     with pytest.warns(UserWarning, match=r"needed room for \d+ contacts but has 10"):
@@ -152,7 +152,9 @@ def test_vmap_gives_each_cloth_the_contacts_that_it_has_alone():
     ]
 
     def final(state):
-        return run(model, FABRIC, NO_GRAVITY, state, frames=6, substeps=36).positions[-1]
+        return run(
+            model, cloth.Springs(0.2, 50.0), NO_GRAVITY, state, frames=6, substeps=36
+        ).positions[-1]
 
     batched = jax.vmap(final)(jax.tree.map(lambda *xs: np.stack(xs), *states))
     np.testing.assert_allclose(batched, [final(state) for state in states], atol=2e-4)
