@@ -153,7 +153,7 @@ def speed(rounds: int) -> None:
     print("| Work | By | Million rays/s | Ratio |\n|---|---|---|---|")
     for title, peer, query in (("Hit", hit, rays.find_hit), ("Surface", surface, rays.intersect)):
         jobs = {name: partial(jax.jit(query), scene, ray) for name, scene in scenes.items()}
-        compare(title, {"Mitsuba": peer} | jobs, 3 * rounds)
+        compare(title, {"Mitsuba": peer} | jobs, 10 * rounds)
     xla = partial(jax.jit(rays.find_hit), scenes["xla"], ray)
     compare("Hit", {"plain vmap": plain, "xla": xla}, rounds)
     print(f"\n{ours[0].valid.mean():.0%} hit, and {max(shares):.1e} differ from a peer's at most.")

@@ -90,10 +90,13 @@ def _rows(columns: Sequence[Array]) -> Array:
 
 
 def _bins(origin: V3, direction: V3, box: Sequence[Array]) -> Array:
-    """Fifteen bits: the origin's place on a Morton curve through the box, then the octant."""
+    """Fifteen bits: a place on a Morton curve through the box, then the direction's octant.
+
+    The place is two of the sixteen cells along the ray, where more of its search is spent.
+    """
 
     def bits(o: Array, d: Array, low: Array, high: Array) -> Array:
-        cell = ((o - low) * (16 / (high - low))).astype(jnp.int32).clip(0, 15)
+        cell = ((o - low) * (16 / (high - low)) + 2 * d).astype(jnp.int32).clip(0, 15)
         cell = (cell | cell << 4) & 0o303
         return ((cell | cell << 2) & 0o1111) << 3 | (d < 0).astype(jnp.int32)
 
