@@ -28,7 +28,8 @@ def is_float(leaf: Any) -> bool:
 def common_dtype(tree: Any) -> Any:
     """The dtype of a pytree's floats together, at least float32. Plain numbers follow arrays."""
     found = [leaf for leaf in jax.tree.leaves(tree) if is_float(leaf)]
-    return jnp.promote_types(jnp.result_type(float, *found), jnp.float32)
+    with jax.numpy_dtype_promotion("standard"):
+        return jnp.promote_types(jnp.result_type(float, *found), jnp.float32)
 
 
 def count(name: str, value: Any, *, least: int = 1) -> int:

@@ -53,7 +53,7 @@ def checked_placement(name: str, to_world: Numbers) -> Array:
     matrix = _checks.floats(name, to_world, (4, 4))
     if _checks.is_traced(to_world):
         return matrix
-    values = np.asarray(to_world, jnp.promote_types(matrix.dtype, jnp.float32))
+    values = np.asarray(to_world, _checks.common_dtype(matrix))
     if not is_affine(values):
         raise ValueError(
             f"{name} must be affine, with a last row of (0, 0, 0, 1), but that row is "

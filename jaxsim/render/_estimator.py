@@ -35,6 +35,7 @@ class Settings(NamedTuple):
 
 
 @partial(jax.jit, static_argnums=0)
+@jax.numpy_dtype_promotion("standard")  # masks and counts multiply floats throughout
 def estimate(
     settings: Settings, scene: Scene, camera: Camera, guide: Guide | None, seeds: Array
 ) -> Array:
@@ -51,11 +52,13 @@ def estimate(
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
+@jax.numpy_dtype_promotion("standard")
 def _picture(settings: Settings, world: World, guide: Guide | None, seeds: Array) -> Array:
     return interior(world, settings.shader, seeds[0], settings.samples)
 
 
 @partial(_picture.defjvp, symbolic_zeros=True)
+@jax.numpy_dtype_promotion("standard")
 def _picture_jvp(settings: Settings, primals: Any, tangents: Any) -> tuple[Array, Array]:
     world, guide, seeds = first_order_only(primals)
     picture = _picture(settings, world, guide, seeds)

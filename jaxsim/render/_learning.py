@@ -3,9 +3,11 @@
 import math
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxsim import _checks
@@ -31,7 +33,7 @@ def build_guide(
     camera: Camera,
     *,
     key: Array,
-    resolution: Sequence[int] = (256, 4, 4),
+    resolution: int | Sequence[int] = 256,
     rounds: int = 16,
     max_depth: int = 2,
     backend: Backend = "auto",
@@ -44,17 +46,13 @@ def build_guide(
         scene: The guide fits any scene whose shapes have the same numbers of faces.
         camera: Whose picture counts.
         key: From `jax.random.key`.
-        resolution: The number of cells along all the edges, laid end to end, and along each of
-            the two dimensions of the light.
+        resolution: The number of cells along all the edges, laid end to end. Three counts also
+            give the number along each of the light's two dimensions, which is otherwise 4.
         rounds: Trial samples in each cell.
         max_depth: As it will be in `image`.
         backend: As in `image`.
     """
-    if not hasattr(resolution, "__len__") or len(resolution) != 3:
-        raise ValueError(
-            f"resolution must be three counts, such as (256, 4, 4), but it is {resolution!r}."
-        )
-    grid = tuple(_checks.count(f"resolution[{k}]", size) for k, size in enumerate(resolution))
+    grid = _grid(resolution)
     rounds, max_depth = _checks.count("rounds", rounds), _checks.count("max_depth", max_depth)
     cells = math.prod(grid)
     if cells > MAX_CELLS or cells * rounds > MAX_TRIALS:
@@ -67,7 +65,18 @@ def build_guide(
     return _learn(*inputs, seed_of("key", key), grid, rounds, max_depth, backend)
 
 
+def _grid(resolution: Any) -> tuple[int, ...]:
+    if not np.ndim(resolution):
+        return _checks.count("resolution", resolution), 4, 4
+    if len(resolution) != 3:
+        raise ValueError(
+            f"resolution must be one count or three, such as (256, 4, 4), but it is {resolution!r}."
+        )
+    return tuple(_checks.count(f"resolution[{k}]", size) for k, size in enumerate(resolution))
+
+
 @partial(jax.jit, static_argnums=(3, 4, 5, 6))
+@jax.numpy_dtype_promotion("standard")
 def _learn(
     scene: Scene,
     camera: Camera,

@@ -75,8 +75,8 @@ def _object(name: str, item: Object, dtype: Any) -> Object:
     }
     ior = given.get("ior", 1)
     ior = ior.data if isinstance(ior, Texture) else ior
-    if not _checks.is_traced(ior) and np.min(ior) < 1:
-        raise ValueError(f"{name}.material.ior must be at least 1, but it reaches {np.min(ior)}.")
+    if not _checks.is_traced(ior) and (least := np.asarray(ior).min()) < 1:
+        raise ValueError(f"{name}.material.ior must be at least 1, but it reaches {least}.")
     emission = item.emission
     return Object(
         checked_shape(f"{name}.shape", item.shape),

@@ -102,7 +102,7 @@ def test_a_bad_camera_is_named_even_under_jit(changes, message):
         (render.image, {"derivative_key": 1}, "derivative_key must be one"),
         (render.image, {"backend": "optix"}, "backend"),
         (render.image, {"guide": {}}, "build_guide"),
-        (render.build_guide, {"resolution": 64}, "three counts"),
+        (render.build_guide, {"resolution": (64, 4)}, "one count or three"),
         (render.build_guide, {"resolution": (64, 0, 1)}, r"resolution\[1\] must be at least 1"),
         (render.build_guide, {"resolution": (2**20, 64, 64)}, "the most are"),
     ],

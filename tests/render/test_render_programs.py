@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from reference_scenes import error
-from studios import DOUGHNUT, YARD, level
+from studios import DOUGHNUT, GALLERY, YARD, level
 
 from jaxsim import geometry, render
 
@@ -48,19 +48,22 @@ def test_a_gradient_passes_through_scan_and_checkpoint_in_float64(float64):
     assert slope == pytest.approx(8 * 0.6 * (1 + 4), rel=0.005)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_the_dtype_follows_the_inputs_through_every_term(float64, dtype):
-    def picture(knobs):
-        scene, camera = jax.tree.map(
-            lambda x: (
-                x if jnp.issubdtype(jnp.result_type(x), jnp.integer) else jnp.asarray(x, dtype)
-            ),
-            YARD.build(**knobs),
-        )
-        return render.image(scene, camera, key=KEY, max_depth=3)
+@SLOW
+@pytest.mark.parametrize(
+    "dtype", [np.float32, pytest.param(np.float64, marks=pytest.mark.validate)]
+)
+def test_the_dtype_follows_the_inputs_even_under_strict_promotion(float64, dtype):
+    def cast(x):
+        return x if jnp.issubdtype(jnp.result_type(x), jnp.integer) else jnp.asarray(x, dtype)
 
-    results = jax.eval_shape(lambda knobs: jax.jvp(picture, (knobs,), (knobs,)), YARD.knobs())
-    chex.assert_type(results, dtype)
+    def total(camera):
+        guide = render.build_guide(scene, camera, key=KEY, max_depth=3)
+        return render.image(scene, camera, key=KEY, max_depth=3, guide=guide).sum()
+
+    scene, camera = jax.tree.map(cast, GALLERY.build(**GALLERY.knobs()))
+    with jax.numpy_dtype_promotion("strict"):
+        results = jax.eval_shape(jax.value_and_grad(total), jax.tree.map(dtype, camera))
+    chex.assert_type(jax.tree.leaves(results), dtype)
 
 
 @pytest.mark.parametrize("outer", [jax.grad, jax.jacfwd])
