@@ -79,7 +79,7 @@ def test_dropped_sheet_rests_no_deeper_than_a_tenth_of_the_thickness(kind):
 def test_sheet_rests_on_spot(samples, kind):
     spot = io.load_mesh(samples / "closed" / "spot.obj", scale=0.3)
     collider = (
-        cloth.MeshCollider(spot) if kind == "mesh" else cloth.sdf_from_mesh(spot, resolution=128)
+        cloth.MeshCollider(spot) if kind == "mesh" else cloth.sdf_from_mesh(spot, resolution=160)
     )
     motion = drop(collider, sheet(32, 0.6, at=(0, 0.32, 0.03)), frames=240)
     assert_rests_at_its_thickness(motion, lambda x: mesh_distances(x, spot))

@@ -77,7 +77,13 @@ def test_towel_is_folded_to_within_2_cm_from_a_path_that_misses_by_10():
         return run(model, towel, world, frames=52, substeps=35, controls=controls).positions
 
     start = targets[:2, ::2] + np.float32([[-0.16, 0.05], [-0.12, 0.04]])
-    found = descend(lambda ends: jnp.sum((fold(ends)[-1, corners] - targets) ** 2), start, 0.03, 12)
+    found = optimize.minimize(
+        lambda ends: jnp.sum((fold(ends)[-1, corners] - targets) ** 2),
+        start,
+        optax.chain(optax.clip(0.1), optax.sgd(0.35)),
+        steps=9,
+        progress=False,
+    )
     first, last = (np.asarray(fold(ends, None)) for ends in (start, found.params))
     before, after = (np.linalg.norm(x[-1, corners] - targets, axis=1) for x in (first, last))
     print(f"corners' misses: from {np.round(100 * before, 1)} to {np.round(100 * after, 1)} cm")
