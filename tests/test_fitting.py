@@ -77,6 +77,25 @@ def falling(first, frames=20):
     return np.asarray(MESH.vertices) + down * t**2 / 2, down * t
 
 
+@pytest.mark.validate
+def test_each_window_feels_the_wind_of_its_own_time():
+    model = cloth.build(MESH, pinned=[0, 6])
+    gusty = replace(WORLD, wind=lambda point, time: jnp.array([0, 4, 1]) * jnp.sin(9 * time))
+    motion = run(model, TRUTH, gusty, frames=30, substeps=300)
+    guess = replace(TRUTH, stretch=20.0, bending=6e-4)
+    fit = fitting.fabric_from_trajectory(model, guess, gusty, motion, progress=False)
+    np.testing.assert_allclose([fit.fabric.stretch, fit.fabric.bending], [40, 3e-4], rtol=0.05)
+
+
+@pytest.mark.validate
+def test_a_full_contact_buffer_is_reported():
+    model = cloth.build(MESH, pinned=[0, 6], self_collision=True, thickness=0.1, max_contacts=4)
+    motion = run(cloth.build(MESH, pinned=[0, 6]), TRUTH, WORLD, frames=2, substeps=50)
+    with pytest.warns(UserWarning, match=".") as caught:
+        fitting.fabric_from_trajectory(model, TRUTH, WORLD, motion, steps=1, progress=False)
+    assert "Self-collision needed room" in str(caught[-1].message)
+
+
 def cut(recording):
     return cut_windows(cloth.build(MESH), cloth.World(), recording, length=5, count=3)
 

@@ -124,6 +124,21 @@ def test_solver_diagnostics_in_aux_are_reported():
     assert "residual is 40%" in str(caught[-1].message)
 
 
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ({"overflow": True, "contacts_needed": 1200}, "room for 1,200 contacts"),
+        ({"inside": np.array([0, 7, 2])}, "7 vertices were inside a collider"),
+    ],
+)
+def test_trouble_with_contact_in_aux_is_reported(flags, message):
+    def loss(x):
+        return x, cloth.Diagnostics(finite=True, residual=0.0, **flags)
+
+    with pytest.warns(RuntimeWarning, match=message):
+        minimize(loss, 3.0, optax.sgd(1.0), steps=1, has_aux=True)
+
+
 def test_progress_bar_shows_the_loss_only_on_request(capsys):
     minimize(lambda x: x**2, 8.0, optax.sgd(0.25), steps=3)
     assert capsys.readouterr().err == ""

@@ -104,14 +104,14 @@ def fabric_from_trajectory(
         stretch, bending = start * jnp.exp(logarithms)
         return replace(guess, stretch=stretch, bending=bending)
 
-    def simulate(logarithms: Array) -> tuple[Array, tuple[Array, Array]]:
+    def simulate(logarithms: Array) -> tuple[Array, tuple[Array, ...]]:
         needed = jnp.max(needs * jnp.exp(lax.stop_gradient(logarithms) / 2))
         chunks = jnp.ceil(needed / CHUNK).astype(int)
         # The barrier stops the compiler from working through the mesh's tables as constants.
         sheet, opaque = lax.optimization_barrier((model, clips))
         replay = jax.vmap(lambda clip: _replay(sheet, fabric_at(logarithms), world, clip, chunks))
-        positions, residuals = replay(opaque)
-        return positions, (residuals.max(), chunks * CHUNK)
+        positions, residuals, contacts = replay(opaque)
+        return positions, (residuals.max(), chunks * CHUNK, contacts.max())
 
     history: list[cloth.Fabric] = []
     losses: list[float] = []
@@ -141,7 +141,7 @@ def fabric_from_trajectory(
         raise FloatingPointError(f"The guess gives a {reason}. Try a shorter window.")
 
     loss, trial = ends["last"]
-    residual, substeps = trial.report
+    residual, substeps, contacts = trial.report
     fit = FabricFit(
         fabric=history[-1],
         error=math.sqrt(losses[-1]),
@@ -156,6 +156,12 @@ def fabric_from_trajectory(
     )
     for doubt in _doubts(fit, trial, loss, tolerance):
         warnings.warn(doubt, stacklevel=2)
+    if contacts > model.max_contacts:
+        warnings.warn(
+            f"Self-collision needed room for {int(contacts):,} contacts, so the cloth may have "
+            "passed through itself in the fit. Build it with a larger max_contacts.",
+            stacklevel=2,
+        )
     return fit
 
 
@@ -177,27 +183,26 @@ def _substeps_needed(
 
 def _replay(
     model: cloth.Model, fabric: cloth.Fabric, world: cloth.World, clip: Any, chunks: Array
-) -> tuple[Array, Array]:
-    """One window's positions and residuals. `chunks` is traced, so a change compiles nothing."""
+) -> tuple[Array, ...]:
+    """One window's positions, residuals and contacts. A change of `chunks` compiles nothing."""
 
     def frame(state: cloth.State, recorded: tuple[Array, Array]) -> tuple[cloth.State, tuple]:
         duration, goal = recorded
         pins, travel = state.positions[model.pinned], (goal - state.positions)[model.pinned]
 
-        def chunk(index: Array, carry: tuple[cloth.State, Array]) -> tuple[cloth.State, Array]:
+        def chunk(index: Array, carry: tuple) -> tuple[cloth.State, Array, Array]:
             control = cloth.Control(pin_positions=pins + travel * ((index + 1) / chunks))
             state, diagnostics = cloth.step(
                 model, fabric, world, carry[0],
                 substeps=CHUNK, frame_dt=duration / chunks, control=control,
             )  # fmt: skip
-            return state, diagnostics.residual
+            return state, diagnostics.residual, jnp.maximum(carry[2], diagnostics.contacts_needed)
 
-        state, residual = lax.fori_loop(0, chunks, chunk, (state, jnp.zeros_like(duration)))
-        return state, (state.positions, residual)
+        first = state, jnp.zeros_like(duration), jnp.int32(0)
+        state, residual, contacts = lax.fori_loop(0, chunks, chunk, first)
+        return state, (state.positions, residual, contacts)
 
-    start = replace(
-        cloth.initial_state(model), positions=clip.positions, velocities=clip.velocities
-    )
+    start = cloth.State(clip.positions, clip.velocities, clip.time)
     return lax.scan(frame, start, (clip.durations, clip.targets))[1]
 
 

@@ -17,6 +17,7 @@ class Windows(NamedTuple):
 
     positions: np.ndarray  # (windows, n, 3), at the start
     velocities: np.ndarray
+    time: np.ndarray  # (windows,), for a wind that changes
     durations: np.ndarray  # (windows, frames)
     targets: np.ndarray  # (windows, frames, n, 3)
 
@@ -43,7 +44,9 @@ def cut_windows(
         if velocities is not None:
             velocities = np.concatenate([np.zeros_like(rest)[None], velocities])
 
-    earliest = 0
+    clock, earliest = np.r_[0, np.cumsum(durations)], 0
+    if recording.times is not None:
+        clock += float(recording.times[-1]) - clock[-1]
     if velocities is None and released:
         # The release is the one state that is known exactly, so it makes the only window.
         velocities, count = np.zeros_like(positions), 1
@@ -53,7 +56,7 @@ def cut_windows(
             "are estimated from its frames. That blurs fast vibrations, and stretch with them.",
             stacklevel=3,
         )
-        velocities, earliest = np.gradient(positions, np.r_[0, np.cumsum(durations)], axis=0), 1
+        velocities, earliest = np.gradient(positions, clock, axis=0), 1
     length = min(length, len(durations) - earliest)
     if velocities is None or length < 2:
         raise ValueError(
@@ -64,7 +67,7 @@ def cut_windows(
     count = min(count, (len(durations) - earliest) // length)
     starts = np.linspace(earliest, len(durations) - length, count).round().astype(int)
     frames = starts[:, None] + np.arange(length)
-    arrays = (positions[starts], np.asarray(velocities)[starts], durations[frames])
+    arrays = (positions[starts], np.asarray(velocities)[starts], clock[starts], durations[frames])
     return Windows(*(a.astype(rest.dtype) for a in (*arrays, positions[frames + 1])))
 
 

@@ -1,7 +1,7 @@
 """The optimisation loop."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -131,7 +131,8 @@ def minimize(
             reason = "interrupted"
 
     result = Result(good[0], np.asarray(losses[:steps]), good[1], reason or "completed")
-    _warn_of_trouble(result)
+    for trouble in _troubles(result):
+        warnings.warn(trouble, RuntimeWarning, stacklevel=2)
     return result
 
 
@@ -193,19 +194,27 @@ def _finished(step: _Step, tolerance: float | None) -> Reason | None:
     return "converged" if tolerance is not None and step.moved <= tolerance else None
 
 
-def _warn_of_trouble(result: Result) -> None:
+def _troubles(result: Result) -> Iterator[str]:
+    def most(field: str) -> Any:
+        return max((np.max(getattr(d, field)) for d in _diagnostics_in(result.aux)), default=0)
+
     if result.reason not in ("completed", "converged"):
-        warnings.warn(
+        yield (
             f"minimize stopped early ({result.reason}) after {len(result.losses)} good steps, "
-            "and kept the last good parameters.",
-            RuntimeWarning,
-            stacklevel=3,
+            "and kept the last good parameters."
         )
-    residual = max((np.max(d.residual) for d in _diagnostics_in(result.aux)), default=0)
-    if residual > _LARGE_RESIDUAL:
-        warnings.warn(
-            f"The solver's residual is {residual:.0%}, so the cloth was that much softer than its "
-            "material. Use more substeps; cloth.suggest_substeps says how many.",
-            RuntimeWarning,
-            stacklevel=3,
+    if most("residual") > _LARGE_RESIDUAL:
+        yield (
+            f"The solver's residual is {most('residual'):.0%}, so the cloth was that much softer "
+            "than its material. Use more substeps; cloth.suggest_substeps says how many."
+        )
+    if most("overflow"):
+        yield (
+            f"Self-collision needed room for {most('contacts_needed'):,} contacts, so the cloth "
+            "may have passed through itself. Build it with a larger max_contacts."
+        )
+    if most("inside"):
+        yield (
+            f"Up to {most('inside'):,} vertices were inside a collider. Start the cloth outside, "
+            "and leave it room between colliders."
         )
