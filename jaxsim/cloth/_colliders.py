@@ -239,7 +239,7 @@ def _checked_field(name: str, collider: Any, key: str, shape: tuple[int, ...], d
         return checked_rotation(label, given, shape, dtype)
     value = _checks.floats(label, given, shape, dtype=dtype, sign=_SIGNS.get(key))
     if key == "normal":
-        if not _checks.is_traced(given) and not np.any(given, axis=-1).all():
+        if not _checks.is_traced(given) and not np.asarray(given).any(axis=-1).all():
             raise ValueError(f"{label} must be a direction in each frame, but one is (0, 0, 0).")
         return jax.vmap(lambda normal: _checks.direction(label, normal))(value)
     concrete = key == "upper" and not _checks.is_traced((given, collider.lower))

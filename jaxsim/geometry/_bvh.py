@@ -63,7 +63,7 @@ def arrange(lower: Float[Array, "n 3"], upper: Float[Array, "n 3"]) -> Int[Array
         def partition(ranked: Array) -> Array:
             right = rows_at(goes_right, ranked)
             # Every earlier run is full, so exactly half of the items before `start` went right.
-            passed = jnp.cumsum(right, dtype=jnp.int32) - right - (start >> 1)
+            passed = jnp.cumsum(right, dtype=jnp.int32) - right.astype(jnp.int32) - (start >> 1)
             return _placed(ranked, jnp.where(right, start + half + passed, slots - passed))
 
         return [partition(ranked) for ranked in lists], None

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scenes import box_mesh, bumpy_sheet, run, sheet
+from scenes import bumpy_sheet, run, sheet
 
 from jaxsim import cloth, geometry
 
@@ -91,6 +91,14 @@ def test_state_from_another_scene_is_refused_with_the_remedy():
         )
 
 
+def test_closed_over_arrays_are_checked_under_jit():
+    plane = cloth.PlaneCollider()
+    tilting = cloth.Control(colliders=(replace(plane, normal=jnp.array([[0.0, 1, 0], [0, 0, 0]])),))
+    model, world = cloth.build(bumpy_sheet()), cloth.World(colliders=(plane,))
+    with pytest.raises(ValueError, match="must be a direction in each frame"):
+        jax.jit(lambda: run(model, SPRINGS, world, frames=2, substeps=1, controls=tilting))()
+
+
 def test_counting_crossings_needs_self_collision():
     with pytest.raises(ValueError, match="self_collision=True"):
         cloth.count_crossings(cloth.build(bumpy_sheet()), bumpy_sheet().vertices)
@@ -118,7 +126,7 @@ def test_every_feature_keeps_float32_under_x64_and_strict_promotion(float64):
         cloth.CapsuleCollider(ZERO, 1, 1),
         cloth.BoxCollider(ZERO, (1, 1, 1)),
         GRID,
-        cloth.MeshCollider(box_mesh((1, 1, 1))),
+        cloth.MeshCollider(sheet(10, 1.0)),  # large enough for a tree
     )
     world = cloth.World(colliders=colliders, wind=lambda x, t: jnp.sin(x * t), softness=0.01)
     controls = cloth.Control(colliders=colliders, grasps=GRASP)
