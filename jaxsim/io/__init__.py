@@ -1,17 +1,23 @@
-"""Files: meshes, materials, images, trajectories and animations. All of this runs on the host."""
+"""Files: meshes, materials, images, recordings and animations. All of this runs on the host."""
 
 from jaxsim.io._animation import save_animation
+from jaxsim.io._gripper import GripperPath, load_gripper_path
 from jaxsim.io._images import load_image, save_image
 from jaxsim.io._meshes import load_mesh, save_mesh
 from jaxsim.io._objects import load_objects
+from jaxsim.io._points import PointCloud, load_points
 from jaxsim.io._recording import Recording
 from jaxsim.io._trajectory import load_trajectory, save_trajectory
 
 __all__ = [
+    "GripperPath",
+    "PointCloud",
     "Recording",
+    "load_gripper_path",
     "load_image",
     "load_mesh",
     "load_objects",
+    "load_points",
     "load_trajectory",
     "save_animation",
     "save_image",

@@ -48,7 +48,7 @@ class Names:
         return next(filter(None, (table.get(key(name)) for key, table in self._tables)), None)
 
 
-def find_file(folder: Path, name: str, line: int) -> Path | None:
+def find_file(folder: Path, name: str, line: int | None) -> Path | None:
     """The regular file that `name` means, from `folder`, or None if there is none."""
     if len(name) > _MAX_PATH:
         return None

@@ -6,8 +6,9 @@ import zlib
 import numpy as np
 
 from jaxsim.io._errors import ContentError
+from jaxsim.io._pixels import check_size
 
-_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _GREY, _RGB, _PALETTE, _GREY_ALPHA, _RGBA = 0, 2, 3, 4, 6
 _CHANNELS = {_GREY: 1, _RGB: 3, _PALETTE: 1, _GREY_ALPHA: 2, _RGBA: 4}
 
@@ -23,10 +24,15 @@ class Png:
         self._chunks = _chunks(data)
         header = struct.unpack_from(">IIBBxx?", self._chunks[b"IHDR"])
         self._width, self._height, self.bits, self._kind, self._interlaced = header
+        check_size(self._width, self._height)
         # Pillow leaves missing rows black.
         needed = self._filtered_size()
         if len(zlib.decompressobj().decompress(self._chunks[b"IDAT"], needed)) < needed:
             raise ContentError("this PNG file holds fewer pixels than its header states.")
+
+    @property
+    def is_grey(self) -> bool:
+        return self._kind in (_GREY, _GREY_ALPHA)
 
     def _filtered_size(self) -> int:
         size = 0
@@ -45,7 +51,7 @@ class Png:
 
     def wide_samples(self) -> np.ndarray:
         """The samples of a 16-bit file, with alpha if it has any."""
-        if self._kind in (_GREY, _GREY_ALPHA):
+        if self.is_grey:
             # These have as many bytes to a pixel as an 8-bit mode, so they unfilter alike.
             mode = "LA" if self._kind == _GREY else "RGBA"
             samples = self._decoded(mode, mode).view(">u2").astype(np.uint16)
@@ -75,7 +81,7 @@ class Png:
 def _chunks(data: bytes) -> dict[bytes, bytes]:
     """The first chunk of each kind, and all the pixels' chunks joined."""
     chunks: dict[bytes, bytes] = {}
-    stream, at = [], len(_SIGNATURE)
+    stream, at = [], len(SIGNATURE)
     while b"IEND" not in chunks:
         end = at + 8 + int.from_bytes(data[at : at + 4])
         if end + 4 > len(data):
@@ -103,7 +109,7 @@ def write(samples: np.ndarray, *, srgb: bool) -> bytes:
         b"IDAT": zlib.compress(np.insert(differences, 0, 2, axis=1).tobytes()),
         b"IEND": b"",
     }
-    return _SIGNATURE + b"".join(
+    return SIGNATURE + b"".join(
         len(body).to_bytes(4) + name + body + zlib.crc32(name + body).to_bytes(4)
         for name, body in chunks.items()
     )

@@ -33,16 +33,21 @@ def narrowed(data: bytes) -> bytes:
     return data.removeprefix(codecs.BOM_UTF8)
 
 
+def plain(data: bytes) -> bytes:
+    """The text without what editors and conversions leave in it. Lines keep their numbers."""
+    # DOS ends a file with Ctrl-Z, and some exporters write their string's closing NUL.
+    text = narrowed(data).removesuffix(b"\x1a").removesuffix(b"\0")
+    # Joining files leaves marks in the middle, and converting CRLF twice doubles the CR.
+    text = text.replace(codecs.BOM_UTF8, b"").replace(b"\r\r\n", b"\n")
+    return text.replace(_NO_BREAK_SPACE, b" ")
+
+
 def lines_of(data: bytes, *, verbatim: re.Pattern[bytes] | None = None) -> list[bytes]:
     """Every physical line, in lower case and without its `#` comment or outer spaces.
 
     A statement that starts with `verbatim` holds a name, so it keeps its case and any `#`.
     """
-    # DOS ends a file with Ctrl-Z, and some exporters write their string's closing NUL.
-    text = narrowed(data).removesuffix(b"\x1a").removesuffix(b"\0")
-    # Joining files leaves marks in the middle, and converting CRLF twice doubles the CR.
-    text = text.replace(codecs.BOM_UTF8, b"").replace(b"\r\r\n", b"\n")
-    lines = text.replace(_NO_BREAK_SPACE, b" ").splitlines()
+    lines = plain(data).splitlines()
     cleaned = [line.partition(b"#")[0].strip().lower() for line in lines]
     if verbatim is not None:
         continued = False
@@ -73,9 +78,10 @@ def statements(lines: list[bytes]) -> Iterator[tuple[int, bytes]]:
             yield start, text
 
 
-def quoted(text: bytes) -> str:
+def quoted(text: bytes | str) -> str:
     """The start of `text`, fit for a message."""
-    return repr(text[:40].decode(errors="replace") + "…" * (len(text) > 40))
+    start = text[:40] if isinstance(text, str) else text[:40].decode(errors="replace")
+    return repr(start + "…" * (len(text) > 40))
 
 
 @dataclass(frozen=True)
@@ -102,7 +108,7 @@ class Rows:
         return np.asarray(self.values)[(np.cumsum(sizes) - sizes)[:, None] + np.arange(width)]
 
 
-def is_number(word: bytes) -> bool:
+def is_number(word: bytes | str) -> bool:
     try:
         float(word)
     except ValueError:

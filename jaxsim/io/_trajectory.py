@@ -1,34 +1,20 @@
 """Recordings in NumPy's .npz and .npy files. Nothing is ever unpickled."""
 
 import json
-import math
 import os
-import tokenize
 import zipfile
-import zlib
 from typing import IO, Any, Protocol
 
 import numpy as np
 
 from jaxsim import _atomic
 from jaxsim.io._errors import ContentError, FilePath, naming
+from jaxsim.io._npy import read_array, reporting_damage
 from jaxsim.io._recording import AXES, Recording, as_recording, checked
 
 MAX_TRAJECTORY_BYTES = 2 * 2**30
 
 _FORMAT, _VERSION = "jaxsim.trajectory", 1
-#: What zipfile and NumPy raise on damaged data.
-_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    tokenize.TokenError,
-    EOFError,
-    OSError,
-    RuntimeError,
-    SyntaxError,
-    TypeError,
-    ValueError,
-)
 
 
 class Motion(Protocol):
@@ -71,12 +57,8 @@ def load_trajectory(path: FilePath) -> Recording:
         OSError: The file is missing or cannot be opened.
     """
     with open(os.fspath(path), "rb") as file, naming(path):
-        try:
+        with reporting_damage():
             arrays = _read_arrays(file)
-        except ContentError:
-            raise
-        except _DAMAGE as error:
-            raise ContentError(f"it is damaged or cut short ({error}).") from None
         return Recording(**checked(arrays), settings=_decoded(arrays.get("settings")))
 
 
@@ -85,7 +67,7 @@ def _read_arrays(file: IO[bytes]) -> dict[str, np.ndarray]:
     if start == np.lib.format.MAGIC_PREFIX:
         size = os.fstat(file.fileno()).st_size
         _check_size(size)
-        return {"positions": _read_array(file, "positions", size)}
+        return {"positions": read_array(file, "positions", size)}
     if not start.startswith(b"PK"):
         raise ContentError("it is not a .npz or .npy file. Save it with numpy.savez or numpy.save.")
     with zipfile.ZipFile(file) as archive:
@@ -97,7 +79,7 @@ def _read_arrays(file: IO[bytes]) -> dict[str, np.ndarray]:
             arrays = {}
             for name, info in present.items():
                 with archive.open(info) as member:
-                    arrays[name] = _read_array(member, name, info.file_size)
+                    arrays[name] = read_array(member, name, info.file_size)
             return arrays
 
         # A newer version may have changed everything else, so it is told apart first.
@@ -109,26 +91,6 @@ def _read_arrays(file: IO[bytes]) -> dict[str, np.ndarray]:
                 "Save it with numpy.savez(path, positions=...)."
             )
         return read(*AXES, "settings")
-
-
-def _read_array(file: IO[bytes], name: str, size: int) -> np.ndarray:
-    """Read the array in `size` bytes of .npy data, trusting its header only that far."""
-    file.seek(0)
-    if np.lib.format.read_magic(file) == (1, 0):
-        shape, _, dtype = np.lib.format.read_array_header_1_0(file)
-    else:
-        shape, _, dtype = np.lib.format.read_array_header_2_0(file)
-    if dtype.hasobject:
-        wanted = "a JSON string" if name == "settings" else "one rectangular array of numbers"
-        raise ContentError(f"{name} holds Python objects, which are never loaded. Save {wanted}.")
-    promised, held = math.prod(shape) * dtype.itemsize, size - file.tell()
-    if promised != held:
-        raise ContentError(
-            f"it is damaged or cut short: {name} has shape {shape}, which takes {promised:,} "
-            f"bytes, but there are {held:,}."
-        )
-    file.seek(0)
-    return np.lib.format.read_array(file, allow_pickle=False)
 
 
 def _check_size(size: int) -> None:

@@ -1,0 +1,152 @@
+"""A gripper's path, from a table of times and poses."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from jaxsim._checks import Numbers
+from jaxsim.io._errors import ContentError, FilePath, finite, naming, refuse_first, warn
+from jaxsim.io._headers import ANGLES, LENGTHS
+from jaxsim.io._limits import read_bytes
+from jaxsim.io._placement import Placement
+from jaxsim.io._table import Table, read_table
+from jaxsim.io._text import quoted
+from jaxsim.io._times import check_increasing, seconds
+
+_QUATERNION, _ROTATION_VECTOR = ("qx", "qy", "qz", "qw"), ("rx", "ry", "rz")
+#: Spreadsheets write true and false in their own language.
+_STATES = {
+    **dict.fromkeys(["true", "yes", "y", "closed", "wahr", "vrai", "verdadero"], True),
+    **dict.fromkeys(["false", "no", "n", "open", "falsch", "faux", "falso"], False),
+}
+_OTHER_ROTATION = re.compile(r"roll|pitch|yaw|euler.*|rot.*|quat.*|q\d")
+_OTHER_STATE = re.compile(r".*(grip|grasp|open|clos).*")
+
+
+@dataclass(frozen=True, eq=False)
+class GripperPath:
+    """Where a gripper was, as NumPy arrays of float64 and of booleans.
+
+    Attributes:
+        times: `(k,)`, in seconds, strictly increasing.
+        positions: `(k, 3)`, in metres, with y up.
+        rotations: `(k, 3)`, the axis times the angle in radians. The angle goes on past π where
+            it would otherwise jump, so rows can be interpolated.
+        closed: `(k,)`, whether it grips.
+    """
+
+    times: np.ndarray
+    positions: np.ndarray
+    rotations: np.ndarray
+    closed: np.ndarray
+
+
+def load_gripper_path(
+    path: FilePath, *, scale: float = 1.0, up: str = "y", to_world: Numbers | None = None
+) -> GripperPath:
+    """Read a CSV file with the columns t, x, y and z, in any order.
+
+    It may also have a quaternion (qx, qy, qz, qw) or a rotation vector (rx, ry, rz), and `closed`.
+    Without them the gripper does not turn, and is always closed.
+
+    Args:
+        path: The file, with any common separator and either decimal mark.
+        scale: Metres per unit of the file, unless its header gives the unit.
+        up: The axis that points up after `to_world`: "x", "y" or "z", with an optional sign.
+        to_world: A 4×4 rigid motion in metres, such as the pose of the robot's base. As `up` does,
+            it moves the positions and turns the rotations' axes.
+
+    Raises:
+        ValueError: The file is malformed or ambiguous. The message names it and the line.
+        OSError: The file is missing or cannot be read.
+    """
+    placement = Placement.of(scale, up, to_world)
+    with naming(path):
+        table = read_table(read_bytes(path), "txyz")
+        if not len(table.lines):
+            raise ContentError("it has no rows of numbers. Write one of t, x, y, z for each time.")
+        time, *axes = table.require("txyz") if table.headings else _unnamed_columns(table)
+        times = seconds(table, time)
+        check_increasing(times, table.lines)
+        positions = placement.positions(_values(table, axes), table.unit(axes, LENGTHS))
+        rotations, closed = _rotations(table), _closed(table)
+    for present, others, remedy in [
+        (rotations, _OTHER_ROTATION, "does not turn. Give it qx, qy, qz, qw or rx, ry, rz"),
+        (closed, _OTHER_STATE, "is always closed. Give it a column 'closed' of 0 and 1"),
+    ]:
+        unread = [h.text for h in table.headings if not h.quantity and others.fullmatch(h.name)]
+        if present is None and unread:
+            warn(f"{path}: the column {quoted(unread[0])} is not read, so the gripper {remedy}.")
+    return GripperPath(
+        times,
+        positions,
+        np.zeros_like(positions) if rotations is None else placement.turned(rotations),
+        np.ones(len(times), bool) if closed is None else closed,
+    )
+
+
+def _unnamed_columns(table: Table) -> list[int]:
+    if len(table.columns) != 4:
+        raise ContentError(
+            f"it has {len(table.columns)} columns, and no header that names t, x, y and z. "
+            "Add one such as 't,x,y,z,qx,qy,qz,qw,closed'.",
+            line=int(table.lines[0]),
+        )
+    return [0, 1, 2, 3]
+
+
+def _values(table: Table, columns: list[int]) -> np.ndarray:
+    values = table.numbers(columns)
+    problem = "this row lacks a number. Fill it in, or remove the row."
+    refuse_first(np.isnan(values).any(axis=1), problem, table.lines)
+    return finite(values, "row", lines=table.lines)
+
+
+def _rotations(table: Table) -> np.ndarray | None:
+    if any(table.find(name) is not None for name in _QUATERNION):
+        quaternions = _values(table, table.require(_QUATERNION))
+        problem = "this quaternion's length is not 1. Are its columns the right ones?"
+        refuse_first(np.abs(np.linalg.norm(quaternions, axis=1) - 1) > 0.02, problem, table.lines)
+        vectors, w = quaternions[:, :3] * np.copysign(1, quaternions[:, 3:]), abs(quaternions[:, 3])
+        return _unwrapped(vectors, 2 * np.arctan2(np.linalg.norm(vectors, axis=1), w))
+    if any(table.find(name) is not None for name in _ROTATION_VECTOR):
+        columns = table.require(_ROTATION_VECTOR)
+        unit = table.unit(columns, ANGLES)
+        vectors = _values(table, columns) * (unit or 1)
+        angles = np.linalg.norm(vectors, axis=1)
+        if unit is None:
+            problem = "this rotation is over a full turn. Name its unit: 'rx [deg]' or 'rx [rad]'."
+            refuse_first(angles > 2 * np.pi + 0.01, problem, table.lines)
+        return _unwrapped(vectors, angles)
+    return None
+
+
+def _unwrapped(directions: np.ndarray, angles: np.ndarray) -> np.ndarray:
+    """Rotation vectors that do not jump where the axis flips, as it does at half a turn."""
+    lengths = np.linalg.norm(directions, axis=1)
+    # A row without rotation has no axis of its own, so it takes the last one's.
+    last = np.maximum.accumulate(np.where(lengths > 0, np.arange(len(lengths)), 0))
+    axes = (directions / np.where(lengths > 0, lengths, 1)[:, None])[last]
+    flips = np.where(np.sum(axes[1:] * axes[:-1], axis=1) < 0, -1, 1)
+    signs = np.cumprod(np.concatenate([[1], flips]))
+    return axes * (signs * np.unwrap(signs * angles))[:, None]
+
+
+def _closed(table: Table) -> np.ndarray | None:
+    if (column := table.find("closed")) is None:
+        return None
+    cells = [cell.strip() for cell in table.columns[column]]
+    states = [_STATES.get(cell, _digit_state(cell)) for cell in cells]
+    if None in states:
+        row = states.index(None)
+        raise ContentError(
+            f"'closed' must be 0 or 1, or true or false, but it is {quoted(cells[row])}.",
+            line=int(table.lines[row]),
+        )
+    return np.array(states, bool)
+
+
+def _digit_state(cell: str) -> bool | None:
+    match = re.fullmatch(r"\+?([01])([.,]0*)?(e[-+]?0+)?", cell)
+    return None if match is None else match[1] == "1"

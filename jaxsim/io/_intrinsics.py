@@ -1,0 +1,88 @@
+"""A depth camera's calibration, from an argument or from Open3D's or RealSense's JSON."""
+
+import json
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jaxsim import _checks
+from jaxsim._checks import Numbers
+from jaxsim.io._errors import ContentError, FilePath, naming, warn
+from jaxsim.io._limits import read_bytes
+from jaxsim.io._text import plain
+
+
+@dataclass(frozen=True)
+class Intrinsics:
+    """OpenCV's matrix and, where known, the image's (width, height) and the metres in a level."""
+
+    matrix: np.ndarray
+    size: tuple[int, int] | None = None
+    depth_unit: float | None = None
+
+
+def as_intrinsics(given: Numbers | FilePath) -> Intrinsics:
+    if isinstance(given, str | os.PathLike):
+        with naming(given):
+            return _from_json(given)
+    return Intrinsics(_matrix(given))
+
+
+def _matrix(given: Any) -> np.ndarray:
+    shape = np.shape(np.asarray(given, object))
+    if shape not in ((4,), (3, 3)):
+        raise ValueError(f"intrinsics must be (fx, fy, cx, cy) or 3×3, but its shape is {shape}.")
+    _checks.floats("intrinsics", given, shape)
+    k = np.asarray(given, np.float64)
+    if shape == (4,):
+        k = np.array([[k[0], 0, k[2]], [0, k[1], k[3]], [0, 0, 1]])
+    if min(k[0, 0], k[1, 1]) <= 0 or k[1, 0] or k[2].tolist() != [0, 0, 1]:
+        raise ValueError(
+            "intrinsics must be [[fx, s, cx], [0, fy, cy], [0, 0, 1]] with positive fx and fy, "
+            f"but it is {k.tolist()}. Is it transposed?"
+        )
+    return k
+
+
+def _from_json(path: FilePath) -> Intrinsics:
+    data = read_bytes(path)
+    try:
+        fields = json.loads(plain(data).decode(errors="replace"))
+    except (ValueError, RecursionError) as error:
+        line = getattr(error, "lineno", None)
+        raise ContentError(f"it is not valid JSON ({error}).", line=line) from None
+    try:
+        matrix = _matrix(_pinhole(fields if isinstance(fields, dict) else {}))
+        size = (int(fields["width"]), int(fields["height"])) if "width" in fields else None
+        unit = _depth_unit(fields)
+        distorted = np.any(np.array(fields.get("coeffs", 0), float))
+    except KeyError as error:
+        raise ContentError(
+            f"it has no {error}. It needs Open3D's 'intrinsic_matrix', or RealSense's 'fx', 'fy', "
+            "'ppx' and 'ppy', and either both 'width' and 'height' or neither."
+        ) from None
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ContentError(f"a value is wrong: {error}") from None
+    if distorted:
+        warn(f"{os.fspath(path)}: its lens distortion is ignored. Undistort the images first.")
+    return Intrinsics(matrix, size, unit)
+
+
+def _pinhole(fields: dict[str, Any]) -> np.ndarray:
+    if "intrinsic_matrix" in fields:
+        matrix = np.array(fields["intrinsic_matrix"], float).reshape(3, 3)
+        # Open3D lists it by columns, and other programs by rows.
+        return matrix.T if matrix[2, :2].any() else matrix
+    keys = ("fx", "fy", "cx", "cy") if "cx" in fields else ("fx", "fy", "ppx", "ppy")
+    return np.array([fields[key] for key in keys], float)
+
+
+def _depth_unit(fields: dict[str, Any]) -> float | None:
+    if "depth_scale" not in fields:
+        return None
+    scale = float(fields["depth_scale"])
+    _checks.floats("depth_scale", scale, (), sign="positive")
+    # Open3D means levels per metre, and RealSense metres per level.
+    return min(scale, 1 / scale)

@@ -1,0 +1,68 @@
+"""From a file's coordinates to the world's: metres, with y up."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from jaxsim import _checks
+from jaxsim._checks import Numbers
+from jaxsim.io._errors import ContentError
+
+#: The rotation that takes each axis to y. Its rows are the world's axes in the file's.
+_UPRIGHT = {
+    "x": ((0, -1, 0), (1, 0, 0), (0, 0, 1)),
+    "-x": ((0, 1, 0), (-1, 0, 0), (0, 0, 1)),
+    "y": ((1, 0, 0), (0, 1, 0), (0, 0, 1)),
+    "-y": ((1, 0, 0), (0, -1, 0), (0, 0, -1)),
+    "z": ((1, 0, 0), (0, 0, 1), (0, -1, 0)),
+    "-z": ((1, 0, 0), (0, 0, -1), (0, 1, 0)),
+}
+
+
+@dataclass(frozen=True)
+class Placement:
+    """A change of unit, and then a rigid motion, all in float64."""
+
+    scale: float
+    rotation: np.ndarray
+    offset: np.ndarray
+
+    @staticmethod
+    def of(scale: float, up: str, to_world: Numbers | None) -> "Placement":
+        _checks.floats("scale", scale, (), sign="positive")
+        axis = up.lower().removeprefix("+") if isinstance(up, str) else None
+        if axis not in _UPRIGHT:
+            raise ValueError(f"up must be one of {', '.join(_UPRIGHT)}, but it is {up!r}.")
+        pose = np.eye(4) if to_world is None else _rigid(to_world)
+        moved = np.array(_UPRIGHT[axis]) @ pose[:3]
+        return Placement(float(scale), moved[:, :3], moved[:, 3])
+
+    def positions(self, points: np.ndarray, unit: float | None) -> np.ndarray:
+        """Place points. `unit` is in metres, or None if their file states none."""
+        if (
+            unit is not None
+            and self.scale != 1
+            and not math.isclose(unit, self.scale, rel_tol=1e-6)
+        ):
+            raise ContentError(
+                f"its unit is {unit:g} m, but scale is {self.scale:g}. Leave scale out, and if "
+                "that unit is wrong, correct the header or, for a depth image, pass depth_unit."
+            )
+        return self.turned(points * (unit or self.scale)) + self.offset
+
+    def turned(self, vectors: np.ndarray) -> np.ndarray:
+        return vectors @ self.rotation.T
+
+
+def _rigid(to_world: Numbers) -> np.ndarray:
+    _checks.floats("to_world", to_world, (4, 4))
+    pose = np.asarray(to_world, np.float64)
+    turn = pose[:3, :3]
+    is_rotation = np.allclose(turn @ turn.T, np.eye(3), atol=5e-3) and np.linalg.det(turn) > 0
+    if not is_rotation or not np.allclose(pose[3], (0, 0, 0, 1), atol=1e-6):
+        raise ValueError(
+            "to_world must be a rotation and a translation, with a last row of (0, 0, 0, 1), but "
+            f"it is {pose.round(4).tolist()}. Is it transposed or mirrored? Units go in scale."
+        )
+    return pose

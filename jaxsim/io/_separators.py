@@ -1,0 +1,53 @@
+"""Cutting the lines of a table into cells, at whichever separator it was saved with."""
+
+import csv
+import re
+from collections.abc import Sequence
+
+from jaxsim.io._cells import is_missing, is_numeric
+
+#: In order of preference. A space stands for any run of spaces and tabs.
+_SEPARATORS = ";\t|, "
+_SPACED_CELL = re.compile(r'"[^"]*"|\S+(?:\s+[(\[][^\s)\]]*[)\]])?')
+
+
+def split(line: str, separator: str) -> list[str]:
+    if separator == " ":
+        if '"' in line or "[" in line or "(" in line:
+            return [cell.strip('"') for cell in _SPACED_CELL.findall(line)]
+        return line.split()
+    if '"' in line:
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    return line.split(separator)
+
+
+def trimmed(line: str, separator: str) -> list[str]:
+    """A line's cells without spaces around them, or empty ones at the end."""
+    cells = [cell.strip() for cell in split(line, separator)]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def best_separator(lines: Sequence[str]) -> str:
+    """The separator that leaves the most numbers and the fewest words, in rows of one length."""
+
+    def merit(separator: str) -> tuple[int, bool]:
+        rows = [split(line, separator) for line in lines]
+        cells = [cell.strip() for row in rows for cell in row]
+        # Words count against a cut only if they hold digits, as the halves of two numbers do.
+        score = sum(
+            2 if is_numeric(cell) else -any(map(str.isdigit, cell))
+            for cell in cells
+            if not is_missing(cell)
+        )
+        return score, len(set(map(len, rows))) == 1
+
+    present = [each for each in _SEPARATORS if each == " " or any(each in line for line in lines)]
+    # A decimal comma cuts one number in two, so a comma never wins against a semicolon by count.
+    for each in ";\t|":
+        if all(each in line.strip().rstrip(each) for line in lines) and "," in present:
+            cells = [cell.strip() for line in lines for cell in split(line, each)]
+            if not any(cell.endswith(",") for cell in cells):
+                present.remove(",")
+    return max(present, key=merit)
