@@ -86,12 +86,11 @@ def _leading_columns(table: Table) -> list[int]:
                 "'index,x,y,z' to say which.",
                 line=line,
             )
-    if width >= 6 and table.separator == ",":
-        whole = all(cell.lstrip("-").isdigit() for column in table.columns[:6:2] for cell in column)
-        if whole and all(cell.isdigit() for column in table.columns[1:6:2] for cell in column):
-            raise ContentError(
-                f"its commas may separate {width} whole numbers, or be decimal commas too. Add a "
-                "header such as 'x,y,z,r,g,b', or save it with semicolons between numbers.",
-                line=line,
-            )
+    cells = (cell for column in table.columns for cell in column)
+    if width > 4 and table.separator == "," and all(cell.lstrip("-").isdigit() for cell in cells):
+        raise ContentError(
+            f"its commas may separate {width} whole numbers, or be decimal commas too. Add a "
+            "header such as 'x,y,z,r,g,b', or save it with semicolons between numbers.",
+            line=line,
+        )
     return [0, 1, 2]

@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from jaxsim.io._cells import is_missing, is_numeric
 
 #: In order of preference. A space stands for any run of spaces and tabs.
-_SEPARATORS = ";\t|, "
+SEPARATORS = ";\t|, "
+#: What a row holds when it holds nothing.
+PADDING = SEPARATORS + '"'
 _SPACED_CELL = re.compile(r'"[^"]*"|\S+(?:\s+[(\[][^\s)\]]*[)\]])?')
 
 
@@ -43,7 +45,7 @@ def best_separator(lines: Sequence[str]) -> str:
         )
         return score, len(set(map(len, rows))) == 1
 
-    present = [each for each in _SEPARATORS if each == " " or any(each in line for line in lines)]
+    present = [each for each in SEPARATORS if each == " " or any(each in line for line in lines)]
     # A decimal comma cuts one number in two, so a comma never wins against a semicolon by count.
     for each in ";\t|":
         if all(each in line.strip().rstrip(each) for line in lines) and "," in present:

@@ -3,29 +3,22 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from jaxsim.io import _cells
 from jaxsim.io._errors import ContentError
-from jaxsim.io._headers import UNITS, Heading, heading
+from jaxsim.io._headers import Heading
 from jaxsim.io._limits import MAX_CELLS, check_count, check_lines
-from jaxsim.io._separators import best_separator, split, trimmed
+from jaxsim.io._preamble import check_stated_count, find_header, first_row, is_comment
+from jaxsim.io._separators import PADDING, best_separator, split, trimmed
 from jaxsim.io._text import plain, quoted
 
-#: How many lines are searched for the header, and how many rows decide the separator.
-_SAMPLE = 100
+#: How many rows from the start, and again from all over the file, decide the separator.
+_SAMPLE = 50
 _MAX_LINE = 10_000
-_COMMENT_MARKS = ("#", "//", "%")
-_PADDING = ' \t,;|"'
 _DECLARATION = re.compile(r'"?sep=(.)"?[,;\s]*')
 _REPLACEMENTS = {"\N{MINUS SIGN}": "-", "\N{NARROW NO-BREAK SPACE}": " ", "\r\n": "\n", "\r": "\n"}
-
-
-class _Line(NamedTuple):
-    number: int
-    text: str
 
 
 @dataclass(frozen=True)
@@ -86,35 +79,27 @@ def read_table(data: bytes, quantities: Sequence[str]) -> Table:
     declared = _DECLARATION.fullmatch(lines[0])
     if declared:
         lines[0] = ""
-    kept = [
-        index
-        for index, line in enumerate(lines)
-        if (bare := line.lstrip(_PADDING)) and not _is_comment(bare)
-    ]
-    start = _first_row(lines, kept[:_SAMPLE], len(quantities))
-    kept = kept[start:]
+    kept = [i for i, x in enumerate(lines) if (bare := x.lstrip(PADDING)) and not is_comment(bare)]
+    kept = kept[first_row(lines, kept, quantities) :]
     above = lines[: kept[0]] if kept else lines
     sample = [lines[index] for index in kept[:_SAMPLE] + kept[_SAMPLE :: len(kept) // _SAMPLE + 1]]
     separator = declared[1] if declared else best_separator(sample)
-    header, headings = _header(above, separator if kept else None, quantities)
+    width = _width(sample, separator)
+    header_line, headings = find_header(above, separator, width, quantities)
     if len(quantities) == 1 and len(headings) < 2 and _is_one_column(sample):
-        separator = ";"
-    if header is not None:
+        separator, width = ";", 1
+    if header_line is not None:
         # Files that were joined repeat their header.
-        kept = [index for index in kept if lines[index] != header.text]
-    rows, numbers = [lines[index] for index in kept], np.array(kept, np.int64) + 1
-    if not headings and len(rows) > 1 and _is_numbering(rows[0], rows[1], separator):
-        rows, numbers = rows[1:], numbers[1:]
-        if not split(lines[kept[0]], separator)[0]:
-            rows = [row.partition(separator)[2] for row in rows]
-    width = len(headings) or max((len(trimmed(row, separator)) for row in rows[:1]), default=0)
-    if not headings and separator != " " and rows:
-        width = max(len(trimmed(row, separator)) for row in [*rows[:_SAMPLE], rows[-1]])
-        width = min(width, len(split(rows[0], separator)))
-    columns = _columns(rows, numbers, separator, width)
+        kept = [index for index in kept if lines[index] != lines[header_line - 1]]
+    check_stated_count(above, len(kept))
+    numbering = [] if headings else _numbering(sample, separator)
+    numbers = np.array(kept[bool(numbering) :], np.int64) + 1
+    rows = [lines[index] for index in kept[bool(numbering) :]]
+    columns = _columns(rows, numbers, separator, len(headings) or width)
     if not headings:
-        columns = [column for column in columns if any(map(str.strip, column))]
-    return Table(columns, numbers, headings, header and header.number, separator)
+        indexed = numbering[:1] == [""]
+        columns = [column for column in columns[indexed:] if any(map(str.strip, column))]
+    return Table(columns, numbers, headings, header_line, separator)
 
 
 def _lines(data: bytes) -> list[str]:
@@ -138,85 +123,30 @@ def _lines(data: bytes) -> list[str]:
     return lines
 
 
-def _is_comment(line: str) -> bool:
-    return line.startswith(_COMMENT_MARKS) and not line.startswith(("#n/a", "#num!"))
-
-
-def _first_row(lines: list[str], kept: list[int], least: int) -> int:
-    """How many of the kept lines are titles, headers or a count of the rows."""
-    for place, index in enumerate(kept):
-        line = lines[index]
-        cells = [cell for cell in trimmed(line, best_separator([line])) if cell]
-        numeric = [_cells.is_numeric(cell) or _cells.is_missing(cell) for cell in cells]
-        if least > 1 and place == 0 and line.strip().isdigit():
-            continue
-        if numeric[0] or sum(numeric) >= least:
-            # What looks like a row is a title if a header follows it at once.
-            later = [lines[index] for index in kept[place + 1 : place + 6]]
-            if not all(numeric) and any(_names(each, None, ["x", "t"]) for each in later):
-                continue
-            return place
-    if len(kept) > 2:
-        raise ContentError(
-            f"{quoted(lines[kept[1]])} is not a row of {least} or more numbers, and none follows. "
-            "Separate the numbers with commas, semicolons, tabs or spaces.",
-            line=kept[1] + 1,
-        )
-    return len(kept)
-
-
-def _headings(line: str, separator: str) -> list[Heading]:
-    return [heading(cell) for cell in trimmed(line.lstrip("#/%"), separator)]
-
-
-def _names(line: str, separator: str | None, quantities: Sequence[str]) -> list[Heading]:
-    """The headings of a line, cut so as to name most of the quantities, if it names any."""
-    cuts = [_headings(line, each) for each in (separator or "") + ";\t|, "]
-
-    def named(cut: list[Heading]) -> int:
-        return len({each.quantity for each in cut} & set(quantities))
-
-    best = max(cuts, key=named)
-    return best if named(best) else []
-
-
-def _header(
-    above: list[str], separator: str | None, quantities: Sequence[str]
-) -> tuple[_Line | None, list[Heading]]:
-    """The header among the lines above the first row, and its headings."""
-    lines = [_Line(i, text) for i, text in enumerate(above, start=1) if text.strip(_PADDING)]
-    units: list[str] = []
-    for line in reversed(lines[-_SAMPLE:]):
-        headings = _names(line.text, separator, quantities)
-        known = [each.quantity for each in headings if each.quantity]
-        if _is_comment(line.text.lstrip(_PADDING)):
-            # A comment is a header only if it names every quantity, and is not a sentence.
-            complete = set(known) >= set(quantities)
-            if not complete or (
-                headings[0].quantity is None and " " in (separator, *line.text[2:])
-            ):
-                continue
-        if headings:
-            for column, unit in enumerate(units[: len(headings)]):
-                headings[column] = headings[column]._replace(unit=unit or headings[column].unit)
-            return line, headings
-        cells = [cell.strip("()[]") for cell in trimmed(line.text, separator or ",")]
-        if any(cell in UNITS for cell in cells):
-            units = cells
-    return None, []
-
-
 def _is_one_column(sample: list[str]) -> bool:
     return all(re.fullmatch(r"\s*-?\d+(,\d+)?(e[-+]?\d+)?\s*", line) for line in sample)
 
 
-def _is_numbering(first: str, second: str, separator: str) -> bool:
-    """Whether the first row is the header that pandas gives to columns without names."""
-    cells = trimmed(first, separator)
-    numbering = list(map(str, range(len(cells))))
-    if cells == ["", *numbering[:-1]]:
-        return True
-    return cells == numbering and all("." in cell for cell in trimmed(second, separator))
+def _width(sample: list[str], separator: str) -> int:
+    """The cells in the first row, less those at its end that are empty in every row."""
+    if not sample:
+        return 0
+    filled = max(len(trimmed(row, separator)) for row in sample)
+    return min(filled, len(split(sample[0], separator)))
+
+
+def _numbering(sample: list[str], separator: str) -> list[str]:
+    """The first row, if it is the header that pandas gives to columns without names."""
+    if len(sample) < 2:
+        return []
+    cells = trimmed(sample[0], separator)
+    counted = list(map(str, range(len(cells))))
+    if cells == ["", *counted[:-1]]:
+        return cells
+    # A row of numbers would have been written like the next.
+    return (
+        cells if cells == counted and all("." in x for x in trimmed(sample[1], separator)) else []
+    )
 
 
 def _columns(rows: list[str], lines: np.ndarray, separator: str, width: int) -> list[list[str]]:
@@ -228,8 +158,8 @@ def _columns(rows: list[str], lines: np.ndarray, separator: str, width: int) -> 
             if len(row) < width or "".join(row[width:]).strip():
                 count = len(trimmed(text, separator))
                 remedy = (
-                    "If its commas are decimal ones too, save it with semicolons between numbers."
-                    if separator == "," and count > width
+                    "If it has decimal commas too, save it with semicolons between numbers."
+                    if separator == "," and count > 3 and "." not in text
                     else "Is it cut short, or are its separators mixed?"
                 )
                 raise ContentError(

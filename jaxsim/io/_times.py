@@ -81,6 +81,7 @@ def _roles(table: Table) -> tuple[int, int | None]:
         labels = [i for i, each in enumerate(table.headings) if each.quantity == "name"]
         return time, next(iter([i for i in labels if i in words] or labels), None)
     if len(table.columns) == 1:
+        _check_not_numbered(table)
         return 0, None
     if len(table.columns) == 2 and (words == [1] or words == [0]):
         return 1 - words[0], words[0]
@@ -91,6 +92,18 @@ def _roles(table: Table) -> tuple[int, int | None]:
         "Add a header that calls it 'time'.",
         line=int(table.lines[0]),
     )
+
+
+def _check_not_numbered(table: Table) -> None:
+    (cells,) = table.columns
+    pairs = [re.fullmatch(r"([0-9]{1,9}),(0|[1-9][0-9]*)", cell.strip()) for cell in cells]
+    firsts = [int(pair[1]) for pair in pairs if pair]
+    if len(firsts) == len(cells) > 1 and (np.diff(firsts) == 1).all():
+        raise ContentError(
+            f"{quoted(cells[0])} may be a frame and its time, or a time with a decimal comma. "
+            "Add the header 'frame,time' or 'time' to say which.",
+            line=int(table.lines[0]),
+        )
 
 
 def _rows_of(names: Sequence[str], table: Table, column: int) -> np.ndarray:

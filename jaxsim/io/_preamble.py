@@ -1,0 +1,108 @@
+"""What stands above a table's rows: titles, comments, a header, its units and a count."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from jaxsim.io._cells import is_missing, is_numeric
+from jaxsim.io._errors import ContentError
+from jaxsim.io._headers import UNITS, Heading, heading
+from jaxsim.io._separators import PADDING, SEPARATORS, best_separator, trimmed
+from jaxsim.io._text import quoted
+
+MAX_PREAMBLE_LINES = 100
+
+_COUNT = re.compile(r"\s*([0-9]{1,18})[\s,;]*")
+
+
+class Header(NamedTuple):
+    line: int | None
+    headings: list[Heading]
+
+
+def is_comment(line: str) -> bool:
+    """Whether a line, with no padding before it, is a comment and not a spreadsheet's error."""
+    return line.startswith(("#", "//", "%")) and not line.startswith(("#n/a", "#num!"))
+
+
+def first_row(lines: list[str], kept: list[int], quantities: Sequence[str]) -> int:
+    """How many of the kept lines, which are not blank or comments, come before the rows."""
+    least = len(quantities)
+    for place, index in enumerate(kept[:MAX_PREAMBLE_LINES]):
+        line = lines[index]
+        if least > 1 and _COUNT.fullmatch(line):
+            continue
+        cells = [cell for cell in trimmed(line, best_separator([line])) if cell]
+        numeric = [is_numeric(cell) or is_missing(cell) for cell in cells]
+        if all(numeric):
+            return place
+        # A row with a label or a typing error, unless a header follows and makes it a title.
+        needed = least - 1 if re.match(r"[-+.]?\d", cells[0]) and least > 1 else least
+        later = [lines[index] for index in kept[place + 1 : place + 10]]
+        if (numeric[0] or sum(numeric) >= needed) and not any(
+            _named(_best_cut(each, "", quantities), quantities) == least for each in later
+        ):
+            return place
+    if len(kept) > 2:
+        raise ContentError(
+            f"{quoted(lines[kept[1]])} is not a row of {least} or more numbers, and none follows. "
+            "Separate the numbers with commas, semicolons, tabs or spaces.",
+            line=kept[1] + 1,
+        )
+    return len(kept)
+
+
+def check_stated_count(above: list[str], rows: int) -> None:
+    """Scanners write the number of points on a line of its own."""
+    count = _COUNT.fullmatch(above[-1]) if above else None
+    if count and int(count[1]) != rows:
+        raise ContentError(
+            f"this line promises {int(count[1]):,} rows, but there are {rows:,}. "
+            "Is the file cut short? If not, remove the line.",
+            line=len(above),
+        )
+
+
+def find_header(above: list[str], separator: str, width: int, quantities: Sequence[str]) -> Header:
+    """The header among the lines above rows of `width` cells. It may have no headings."""
+    lines = [(i, text) for i, text in enumerate(above, start=1) if text.strip(PADDING)]
+    units: list[str] = []
+    foreign = Header(None, [])
+    for line, text in reversed(lines[-MAX_PREAMBLE_LINES:]):
+        headings = _best_cut(text, separator, quantities)
+        named, commented = _named(headings, quantities), is_comment(text.lstrip(PADDING))
+        fits = len(headings) == width
+        if named == len(quantities) and (fits or not commented):
+            return Header(line, _with_units(headings, units))
+        cells = [cell.strip("()[]") for cell in trimmed(text, separator)]
+        if commented or foreign.headings or not cells or _COUNT.fullmatch(text):
+            continue
+        if 2 * sum(cell in UNITS for cell in cells) >= len(cells):
+            units = cells
+        elif fits or named > 1:
+            foreign = Header(line, _with_units(headings, units))
+    # Other names do no harm where there is just one column for each quantity.
+    headings = foreign.headings
+    if len(headings) == len(quantities) and all(
+        each.quantity not in set(quantities) - {own}
+        for each, own in zip(headings, quantities, strict=True)
+    ):
+        pairs = zip(headings, quantities, strict=True)
+        return Header(foreign.line, [each._replace(quantity=own) for each, own in pairs])
+    return foreign
+
+
+def _with_units(headings: list[Heading], units: list[str]) -> list[Heading]:
+    given = dict(enumerate(units))
+    return [each._replace(unit=given.get(i) or each.unit) for i, each in enumerate(headings)]
+
+
+def _named(headings: list[Heading], quantities: Sequence[str]) -> int:
+    return len({each.quantity for each in headings} & set(quantities))
+
+
+def _best_cut(line: str, separator: str, quantities: Sequence[str]) -> list[Heading]:
+    """A line's headings. Programs may cut a header at another separator than its rows."""
+    line = re.sub(r"^ *[#/%]+", "", line)
+    cuts = [list(map(heading, trimmed(line, each))) for each in separator + SEPARATORS]
+    return max(cuts, key=lambda headings: _named(headings, quantities))
