@@ -82,6 +82,7 @@ def rollout(
     frame_dt: ArrayLike = 1 / 60,
     iterations: int = 1,
     controls: Control | Policy | None = None,
+    gradient_window: int | None = None,
 ) -> Trajectory:
     """Simulate `frames` frames by XPBD, in the dtype of `state.positions`.
 
@@ -99,8 +100,12 @@ def rollout(
         frame_dt: The length of a frame, in s.
         iterations: Gauss-Seidel sweeps per substep. More substeps are better value.
         controls: A `Control` with a leading frame axis, or a `Policy` that chooses each frame's.
+        gradient_window: Cut the state's derivative after every so many frames, in both modes, so
+            that it cannot explode. Values stay as they are, and derivatives lose every effect
+            that crosses a cut. The time and a `Policy`'s carry are not cut.
     """
     frames = _checks.count("frames", frames)
+    window = None if gradient_window is None else _checks.count("gradient_window", gradient_window)
     model, surroundings, state = _checked_scene(model, world, state)
     orders = (
         checked_policy(controls)
@@ -108,7 +113,7 @@ def rollout(
         else checked_control("controls", controls, model, surroundings.solids, frames)
     )
     return _run(
-        model, material, surroundings, state, orders, frame_dt, frames, substeps, iterations
+        model, material, surroundings, state, orders, frame_dt, frames, substeps, iterations, window
     )
 
 
@@ -143,6 +148,7 @@ def _run(
     frames: int,
     substeps: int,
     iterations: int,
+    window: int | None = None,
 ) -> Trajectory:
     dtype = state.positions.dtype
     trajectory = _rollout(
@@ -153,6 +159,7 @@ def _run(
         controls,
         _checks.floats("frame_dt", frame_dt, (), dtype=dtype, sign="positive"),
         frames=frames,
+        window=window,
         options=Options(
             substeps=_checks.count("substeps", substeps),
             iterations=_checks.count("iterations", iterations),
@@ -188,7 +195,7 @@ def _warn_of_trouble(model: Model, start: State, diagnostics: Diagnostics) -> No
         warnings.warn(trouble, stacklevel=4)
 
 
-@partial(jax.jit, static_argnames=("frames", "options"))
+@partial(jax.jit, static_argnames=("frames", "window", "options"))
 def _rollout(
     model: Model,
     material: Material,
@@ -198,6 +205,7 @@ def _rollout(
     frame_dt: Array,
     *,
     frames: int,
+    window: int | None,
     options: Options,
 ) -> Trajectory:
     times = state.time + frame_dt * jnp.arange(frames + 1, dtype=frame_dt.dtype)
@@ -218,7 +226,9 @@ def _rollout(
     state = ready_for(outline, state, solids)
     advance = frame_function(model, material, surroundings, state, outline, frame_dt, options)
 
-    def frame(before: tuple[Any, State], given: tuple[Array, Any]) -> tuple[tuple, tuple]:
+    def frame(before: tuple[Any, State], given: tuple[Array, Any, Any]) -> tuple[tuple, tuple]:
+        if window is not None:
+            before = before[0], _cut_derivative(before[1], given[2], window)
         carry, orders = choose(*before, given[1])
         after, diagnostics = advance(before[1], orders)
         return (carry, replace(after, time=given[0])), (
@@ -234,9 +244,18 @@ def _rollout(
     # A gripper changes the masses, and so every constraint's constants, from frame to frame.
     if (blocks + 2 * frames * bool(state.grips)) * block_bytes > _CHECKPOINT_BYTES:
         frame = jax.checkpoint(frame, prevent_cse=False)
-    (carry, end), results = lax.scan(frame, (carry, state), (times[1:], inputs), length=frames)
+    rows = times[1:], inputs, None if window is None else jnp.arange(frames, dtype=jnp.int32)
+    (carry, end), results = lax.scan(frame, (carry, state), rows, length=frames)
     positions, velocities, diagnostics = results
     return Trajectory(positions, velocities, end, diagnostics, times[1:], carry=carry)
+
+
+def _cut_derivative(state: State, frame: Array, window: int) -> State:
+    """`state`, with no derivative if `frame` starts a window other than the first."""
+    cut = (frame > 0) & (frame % window == 0)
+    # Selecting, unlike multiplying by zero, also stops a derivative that has overflowed.
+    kept = jax.tree.map(lambda x: jnp.where(cut, lax.stop_gradient(x), x), state)
+    return replace(kept, time=state.time)
 
 
 def _dtype(model: Model, state: State) -> Any:
