@@ -11,12 +11,15 @@ from jaxsim.cloth._colliders import (
 )
 from jaxsim.cloth._controls import Control, Policy
 from jaxsim.cloth._crossings import count_crossings
-from jaxsim.cloth._frame import Diagnostics
+from jaxsim.cloth._diagnostics import Diagnostics
 from jaxsim.cloth._grasp import Grasp, Grip
 from jaxsim.cloth._materials import FABRICS, Fabric, Springs
+from jaxsim.cloth._measures import Energies, Strain, energies, strain
 from jaxsim.cloth._model import Model, State, build, initial_state
 from jaxsim.cloth._rollout import Trajectory, rollout, step
 from jaxsim.cloth._sdf import sdf_from_mesh
+from jaxsim.cloth._settle import settle
+from jaxsim.cloth._sewing import Garment, Panel, Seam, sew
 from jaxsim.cloth._wind import Wind
 from jaxsim.cloth._world import World
 
@@ -26,25 +29,34 @@ __all__ = [
     "CapsuleCollider",
     "Control",
     "Diagnostics",
+    "Energies",
     "Fabric",
+    "Garment",
     "Grasp",
     "Grip",
     "MeshCollider",
     "Model",
+    "Panel",
     "PlaneCollider",
     "Policy",
     "SdfCollider",
+    "Seam",
     "SphereCollider",
     "Springs",
     "State",
+    "Strain",
     "Trajectory",
     "Wind",
     "World",
     "build",
     "count_crossings",
+    "energies",
     "initial_state",
     "rollout",
     "sdf_from_mesh",
+    "settle",
+    "sew",
     "step",
+    "strain",
     "suggest_substeps",
 ]

@@ -41,7 +41,7 @@ def suggest_substeps(
         raise ValueError(f"tolerance must be between 0 and 1, but it is {tolerance}.")
     dtype = model.rest_positions.dtype
     dt = _checks.floats("frame_dt", frame_dt, (), dtype=dtype, sign="positive")
-    loads = jax.device_get(_loads_in_one_substep(model, checked_material(material, dtype), dt))
+    loads = jax.device_get(_loads_in_one_substep(model, checked_material(material, model), dt))
     error = max(_typical(load[active]) for load, active in loads) / 2
     if not math.isfinite(error):
         raise ValueError(

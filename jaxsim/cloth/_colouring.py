@@ -16,7 +16,7 @@ from jaxtyping import Array, Bool, UInt
 from jaxsim._fusion import materialize
 from jaxsim.cloth._permute import permute
 
-#: The most colours times vertices for one kind of constraint. Each costs up to 16 bytes of tables.
+#: The most colours times vertices for one kind of constraint. Each costs up to 18 bytes of tables.
 MAX_SLOTS = 50_000_000
 
 
@@ -30,6 +30,7 @@ class Colouring:
     hops: UInt[Array, "colours size"]  # to each colour's order, from the one before
     returns: UInt[Array, "colours size"]  # the inverse of `hops`
     active: Bool[Array, "colours width"]
+    members: UInt[Array, "colours width"]  # which constraint each is, or 0 where idle
     arity: int = field(kw_only=True, metadata={"static": True})
 
     def corners(self, values: Array) -> Array:
@@ -38,6 +39,13 @@ class Colouring:
         spread = jnp.broadcast_to(values, (colours, *values.shape))
         slotted = materialize(permute(spread, self.order[:, None], self.slots[:, None]))
         return slotted.reshape(colours, len(values), self.arity, width)
+
+    def spread(self, values: Array, idle: float | None = None) -> Array:
+        """Per-constraint values as `(colours, width)`. A single number stays as it is."""
+        if not values.ndim:
+            return values
+        slotted = values.at[self.members].get(mode="promise_in_bounds")
+        return slotted if idle is None else jnp.where(self.active, slotted, idle)
 
     def sum_at_vertices(self, values: Array) -> Array:
         """Give each corner its constraint's `(colours, width)` value, and add them by vertex."""
@@ -64,19 +72,20 @@ def colour(constraints: np.ndarray, vertex_count: int) -> Colouring:
     colours, width = int(labels.max(initial=-1)) + 1, size // arity
 
     order: np.ndarray = np.empty((colours, arity, width), np.uint16 if size < 2**16 else np.uint32)
-    active = np.zeros((colours, width), bool)
+    active, members = (np.zeros((colours, width), dtype) for dtype in (bool, np.uint32))
     for label in range(colours):
-        members = constraints[labels == label]
-        idle = np.ones(size, bool)
-        idle[members] = False
-        order[label] = np.concatenate([members, np.flatnonzero(idle).reshape(-1, arity)]).T
-        active[label, : len(members)] = True
+        chosen = np.flatnonzero(labels == label)
+        corners, idle = constraints[chosen], np.ones(size, bool)
+        idle[corners] = False
+        order[label] = np.concatenate([corners, np.flatnonzero(idle).reshape(-1, arity)]).T
+        active[label, : len(chosen)], members[label, : len(chosen)] = True, chosen
     order = order.reshape(colours, size)
 
     identity = np.arange(size, dtype=order.dtype)[None]
     slots = _invert(order)
     hops = np.take_along_axis(np.vstack([identity, slots])[:-1], order, axis=1)
-    return Colouring(*jax.device_put((order, slots, hops, _invert(hops), active)), arity=arity)
+    tables = jax.device_put((order, slots, hops, _invert(hops), active, members))
+    return Colouring(*tables, arity=arity)
 
 
 def _fewest_colours(constraints: np.ndarray, load: np.ndarray) -> np.ndarray:

@@ -49,20 +49,27 @@ class Constraints(ABC):
     #: How many strains, and so how many multipliers, one constraint has.
     strains: ClassVar[int] = 1
 
-    @staticmethod
+    @classmethod
     @abstractmethod
-    def project(terms: Terms, edges: Edges, multipliers: Values) -> tuple[Sequence[Vec], Values]:
+    def project(
+        cls, terms: Terms, edges: Edges, multipliers: Values
+    ) -> tuple[Sequence[Vec], Values]:
         """Each corner's move, and Δλ."""
 
-    @staticmethod
+    @classmethod
     @abstractmethod
-    def strain_and_stress(terms: Terms, edges: Edges) -> tuple[Array, Array]:
+    def strain_and_stress(cls, terms: Terms, edges: Edges) -> tuple[Array, Array]:
         """C and k C, laid out like the multipliers: one strain after another."""
+
+    @classmethod
+    @abstractmethod
+    def load(cls, terms: Terms, edges: Edges) -> Array:
+        """k ∇Cᵀ W ∇C: how stiff each constraint is, compared with its own inertia."""
 
     @staticmethod
     @abstractmethod
-    def load(terms: Terms, edges: Edges) -> Array:
-        """k ∇Cᵀ W ∇C: how stiff each constraint is, compared with its own inertia."""
+    def tension(stress: Array) -> Array:
+        """The part of a `(strains, ...)` stress that steadies the cloth and cannot buckle it."""
 
     @classmethod
     def _from_terms(
@@ -70,12 +77,16 @@ class Constraints(ABC):
     ) -> Self:
         weights = colouring.corners(weights[None])[:, 0]
         geometry = jnp.concatenate([weights, jnp.stack(shape, axis=1)], axis=1)
-        rows = (jnp.broadcast_to(value, weights[:, :1].shape) for value in more)
+        rows = (jnp.broadcast_to(value, colouring.active.shape)[:, None] for value in more)
         return cls(colouring, jnp.where(colouring.active, stiffness, 0), (geometry, *rows))
 
     def no_multipliers(self) -> Array:
         colours, width = self.stiffness.shape
         return jnp.zeros_like(self.stiffness, shape=(colours, self.strains * width))
+
+    def per_strain(self, values: Array) -> Array:
+        """One number, or one for each constraint, laid out like the multipliers."""
+        return jnp.tile(values, (1, self.strains)) if values.ndim else values
 
     def evaluate(self, formula: Callable[[Terms, Edges], Any], edges: Array) -> Any:
         """Apply `formula` to every colour at once."""

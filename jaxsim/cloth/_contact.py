@@ -24,11 +24,11 @@ _DEEP, _ESCAPE_RATE = 1.5, 30.0
 # Slip below this speed, in m/s, has no direction that float32 could differentiate.
 _STILL = 1e-9
 # A vertex counts as inside from this depth, in m, which rounding does not reach.
-_INSIDE = 1e-4
+INSIDE = 1e-4
 # Soft contact pushes with this acceleration, in m/s², where hard contact would begin.
-_WEIGHT = 9.81
+WEIGHT = 9.81
 # It is backed by hard contact at this many times the softness further in.
-_SINK = 4.0
+SINK = 4.0
 
 
 class Moment(NamedTuple):
@@ -56,7 +56,7 @@ def collider_push(
 def is_inside(body: Obstacle, faces: Array | None, softness: Array | None, moment: Moment) -> Array:
     """Which vertices are within the solid itself, and deeper than its softness accounts for."""
     body, softness, moment = lax.stop_gradient((body, softness, moment))
-    allowed = _INSIDE if softness is None else _INSIDE + _SINK * softness
+    allowed = INSIDE if softness is None else INSIDE + SINK * softness
     return touch(body, faces, *moment, 0.0).distance < -allowed
 
 
@@ -85,14 +85,14 @@ def _push(
     motion = vec(end - start) if travel is None else vec(end - start) - travel * share
     rise, gap = motion.dot(normal), distance - solid.thickness
 
-    sink = 0.0 if softness is None else _SINK * softness
+    sink = 0.0 if softness is None else SINK * softness
     depth = -rise - jnp.maximum(gap + sink, -_ESCAPE_SPEED * dt)
     depth = jnp.where(depth > 0, depth, 0)
     if softness is not None:
         depth = jnp.maximum(depth, _cushion(gap, rise, softness, dt))
     if solid.kind is not PlaneCollider:
         gentle = jnp.minimum(depth, jnp.maximum(-rise, 0) + _ESCAPE_RATE * dt**2)
-        depth = jnp.where(distance < -_DEEP * solid.thickness - _INSIDE - sink, gentle, depth)
+        depth = jnp.where(distance < -_DEEP * solid.thickness - INSIDE - sink, gentle, depth)
     depth, rise = stage(depth, rise)
 
     # The push out is the normal impulse, so friction may undo `friction * depth` of the slip.
@@ -106,13 +106,13 @@ def _push(
 def _positive(softness: Array) -> tuple[Array, Array]:
     """The softness, safe to divide by, and the speed that damps its cushion critically."""
     safe = jnp.where(softness > 0, softness, 1)
-    return safe, jnp.sqrt(_WEIGHT * safe) / 2
+    return safe, jnp.sqrt(WEIGHT * safe) / 2
 
 
 def _cushion(gap: Array, rise: Array, softness: Array, dt: Array) -> Array:
     """The acceleration `g · exp(−gap / softness) · (1 − v / speed)`, implicit in the velocity v."""
     length, speed = _positive(softness)
-    engaged = jax.nn.sigmoid(jnp.log(_WEIGHT * dt / speed) - gap / length)
+    engaged = jax.nn.sigmoid(jnp.log(WEIGHT * dt / speed) - gap / length)
     return jnp.where(softness > 0, engaged * jnp.maximum(speed * dt - rise, 0), 0)
 
 

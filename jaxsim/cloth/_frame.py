@@ -1,49 +1,27 @@
 """One frame: set pins, grippers and colliders on course, take the substeps, and report."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
-from jax import lax
-from jaxtyping import Array, Bool, Float, Int
+from jax import Array, lax
 
 from jaxsim.cloth._accuracy import residual
 from jaxsim.cloth._controls import Orders
+from jaxsim.cloth._diagnostics import Diagnostics
 from jaxsim.cloth._grasp import holds, operate
+from jaxsim.cloth._holders import on_holders
 from jaxsim.cloth._materials import Material
 from jaxsim.cloth._model import Model, State, to_columns
 from jaxsim.cloth._obstacles import Obstacle, connect, obstacle
 from jaxsim.cloth._pairs import no_pairs
 from jaxsim.cloth._self_contact import Layers
 from jaxsim.cloth._solver import Forcing, Motion, advance
-from jaxsim.cloth._system import System, assemble
+from jaxsim.cloth._system import System, assemble, by_triangle, damping_times
 from jaxsim.cloth._wind import Air
 from jaxsim.cloth._world import Surroundings
-
-
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class Diagnostics:
-    """How a frame went. From `rollout`, each field has one entry per frame.
-
-    Attributes:
-        finite: Whether every position and velocity is finite.
-        residual: An estimate of the relative stiffness error at the frame's end: at 0.1 the
-            cloth is about 10% softer than its material. It has no derivative.
-        contacts_needed: The `max_contacts` that self-collision needed, or 0 without it.
-        overflow: Whether that was more than the model has, so that some pairs were ignored.
-        inside: How many free vertices were inside a collider at the frame's start.
-    """
-
-    finite: Bool[Array, "*frames"]
-    residual: Float[Array, "*frames"]
-    contacts_needed: Int[Array, "*frames"] = 0  # type: ignore[assignment]
-    _: KW_ONLY
-    overflow: Bool[Array, "*frames"] = False  # type: ignore[assignment]
-    inside: Int[Array, "*frames"] = 0  # type: ignore[assignment]
 
 
 class Options(NamedTuple):
@@ -53,6 +31,7 @@ class Options(NamedTuple):
     iterations: int
     bends: bool
     damps: bool
+    report_forces: bool
 
 
 def frame_function(
@@ -72,7 +51,7 @@ def frame_function(
     system_for = partial(assemble, model, material, dt, drag=world.drag, bends=options.bends)
     ungrasped = None if first.grips else system_for()
     obstacles_for = _obstacle_function(world, first, outline)
-    damping = jnp.asarray(material.damping) if options.damps else None
+    damping = damping_times(model, material, bends=options.bends) if options.damps else None
     layers = None
     if model._elements is not None:
         rest = to_columns(model.rest_positions)
@@ -102,7 +81,9 @@ def frame_function(
         if orders.forces is not None:
             acceleration += to_columns(orders.forces) * system.inverse_mass[None]
         if world.wind is not None:
-            density = jnp.asarray(material.density)
+            density = model._tables.triangles.spread(
+                jnp.asarray(by_triangle(model, material).density)
+            )
             air = Air(world.wind, state.time, frame_dt, model._tables.triangles, density, count)
         obstacles = obstacles_for(state, orders)
         forcing = Forcing(acceleration, world.drag, damping, air, obstacles, world.softness, layers)
@@ -110,7 +91,7 @@ def frame_function(
         motion, inside = advance(
             system,
             forcing,
-            _first_motion(system, layers, state.positions, velocities),
+            _first_motion(system, layers, state.positions, velocities, options.report_forces),
             substeps=options.substeps,
             iterations=options.iterations,
         )
@@ -128,6 +109,13 @@ def frame_function(
             overflow=needed > model.max_contacts,
             inside=inside,
         )
+        if motion.forces is not None:
+            # A held vertex also weighs on its holder, and resists being moved.
+            own = world.gravity[None] - world.drag * velocities
+            own -= (velocities - state.velocities) / frame_dt
+            forces = motion.forces.T[:count] / options.substeps + system.mass[:count, None] * own
+            forces += 0 if orders.forces is None else orders.forces
+            diagnostics = replace(diagnostics, **on_holders(model, grips, positions, forces))
         return State(positions, velocities, state.time, colliders=forms, grips=grips), diagnostics
 
     return frame
@@ -156,10 +144,10 @@ def _obstacle_function(
 
 
 def _first_motion(
-    system: System, layers: Layers | None, positions: Array, velocities: Array
+    system: System, layers: Layers | None, positions: Array, velocities: Array, report_forces: bool
 ) -> Motion:
     anchor = to_columns(positions)
     pairs = None if layers is None else no_pairs(layers.elements, anchor)
-    return Motion(
-        anchor, jnp.zeros_like(anchor), to_columns(velocities), system.no_multipliers(), pairs
-    )
+    zeros = jnp.zeros_like(anchor)
+    forces = zeros if report_forces else None
+    return Motion(anchor, zeros, to_columns(velocities), system.no_multipliers(), pairs, forces)

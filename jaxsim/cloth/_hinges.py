@@ -31,8 +31,10 @@ class _Hinge(NamedTuple):
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class HingeConstraints(Constraints):
-    @staticmethod
-    def project(terms: Terms, edges: Edges, multipliers: Values) -> tuple[Sequence[Vec], Values]:
+    @classmethod
+    def project(
+        cls, terms: Terms, edges: Edges, multipliers: Values
+    ) -> tuple[Sequence[Vec], Values]:
         scale = terms.shape[0]
         hinge = _measure(edges, scale)
         (n, m), (p, q), (s, t) = hinge.normals, hinge.slopes, hinge.feet
@@ -45,28 +47,37 @@ class HingeConstraints(Constraints):
         moves = ((one * (s - 1) + other * (t - 1)) * w0, (one * s + other * t) * -w1)
         return (*moves, one * w2, other * w3), (change,)
 
-    @staticmethod
-    def strain_and_stress(terms: Terms, edges: Edges) -> tuple[Array, Array]:
+    @classmethod
+    def strain_and_stress(cls, terms: Terms, edges: Edges) -> tuple[Array, Array]:
         strain = _angle(terms, _measure(edges, terms.shape[0]))
         return strain, terms.stiffness * strain
 
-    @staticmethod
-    def load(terms: Terms, edges: Edges) -> Array:
+    @classmethod
+    def load(cls, terms: Terms, edges: Edges) -> Array:
         return _load(terms, _measure(edges, terms.shape[0]))
 
+    @staticmethod
+    def tension(stress: Array) -> Array:
+        return jnp.zeros_like(stress)
 
-def hinges(
-    colouring: Colouring, rest: Array, weights: Array, stiffness: Array, *, per_width: bool
-) -> HingeConstraints:
-    """Hinges of one `stiffness` times dt² / density: a rigidity per width, or one per hinge."""
+
+def hinges(colouring: Colouring, rest: Array, weights: Array, stiffness: Array) -> HingeConstraints:
+    """Hinges that rest as the vertices `rest` do. `stiffness` is in N·m times dt² / density."""
     edges = rest_edges(colouring, rest)
     scale = lax.stop_gradient(1 / jnp.sqrt(edges[0].dot(edges[0])))  # only a choice of unit
     hinge = _measure(edges, scale)
     one, other = (jnp.sqrt(normal.dot(normal)) for normal in hinge.normals)
-    if per_width:
-        stiffness = stiffness * 2 * hinge.length**2 / (one + other)  # |edge|² / (A₁ + A₂)
     shape = (scale, hinge.sine / (one * other), hinge.cosine / (one * other))
-    return HingeConstraints._from_terms(colouring, stiffness, weights, shape)
+    return HingeConstraints._from_terms(colouring, colouring.spread(stiffness), weights, shape)
+
+
+def flat_hinges(
+    colouring: Colouring, lengths: Array, weights: Array, stiffness: Array
+) -> HingeConstraints:
+    """Hinges that rest flat, on edges of these `lengths`."""
+    scale = lax.stop_gradient(colouring.spread(1 / lengths, 1))
+    shape = (scale, jnp.zeros_like(scale), jnp.ones_like(scale))
+    return HingeConstraints._from_terms(colouring, colouring.spread(stiffness), weights, shape)
 
 
 def _measure(edges: Edges, scale: Array) -> _Hinge:

@@ -13,7 +13,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxsim.cloth._colouring import Colouring
-from jaxsim.cloth._constraints import Constraints, Edges, Terms, Values, rest_edges
+from jaxsim.cloth._constraints import Constraints, Edges, Terms, Values
+from jaxsim.cloth._rest import Flat
 from jaxsim.cloth._vectors import Vec, reciprocal, stage, stage_vectors
 
 # The share of a block's trace that keeps it solvable in float32 when pins leave it singular.
@@ -23,14 +24,19 @@ _RIDGE = 1e-5
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class MembraneConstraints(Constraints):
+    """`Terms.shape` is three entries of the inverse rest shape, and ν."""
+
     strains: ClassVar[int] = 3
 
-    @staticmethod
-    def project(terms: Terms, edges: Edges, multipliers: Values) -> tuple[Sequence[Vec], Values]:
-        stiffness, poisson = terms.stiffness, terms.shape[3]
-        fu, fv = stage_vectors(*_tangents(terms, edges))
-        uu, vv, uv, wuu, wvv, wuv = stage(fu.dot(fu), fv.dot(fv), fu.dot(fv), *_loads(terms))
+    @classmethod
+    def project(
+        cls, terms: Terms, edges: Edges, multipliers: Values
+    ) -> tuple[Sequence[Vec], Values]:
+        stiffness, poisson = terms.stiffness, terms.shape[-1]
+        fu, fv = stage_vectors(*cls.tangents(terms, edges))
+        uu, vv, uv, wuu, wvv, wuv = stage(fu.dot(fu), fv.dot(fv), fu.dot(fv), *cls.inertia(terms))
         strain = _green_strain(uu, vv, uv)
+        (cu, cv, cs), (gu, gv, gs) = cls.response(terms, strain)
 
         # The ridge bounds the step of a crushed triangle, and changes how fast the iteration goes
         # but not where to. It grows no faster than the block, or stretched cloth would run away.
@@ -38,77 +44,95 @@ class MembraneConstraints(Constraints):
         ridge = (wuu + wvv) * (_RIDGE + severity / 2)
         shear = 2 * (1 + poisson)
         lu, lv, ls = multipliers
+        # The unknowns are the impulses on the Green strain, which are Δλ / g.
         du, dv, ds = _solve_symmetric(
             diagonal=(
-                wuu * uu + ridge + 1,
-                wvv * vv + ridge + 1,
-                wuu * vv + wvv * uu + 2 * wuv * uv + ridge + shear,
+                wuu * uu + ridge + gu * gu,
+                wvv * vv + ridge + gv * gv,
+                wuu * vv + wvv * uu + 2 * wuv * uv + ridge + shear * (gs * gs),
             ),
-            lower=(wuv * uv - poisson, wuu * uv + wuv * uu, wvv * uv + wuv * vv),
+            lower=(wuv * uv - poisson * (gu * gv), wuu * uv + wuv * uu, wvv * uv + wuv * vv),
             rhs=(
-                poisson * lv - lu - stiffness * strain[0],
-                poisson * lu - lv - stiffness * strain[1],
-                -shear * ls - stiffness * strain[2],
+                (poisson * lv - lu - stiffness * cu) * gu,
+                (poisson * lu - lv - stiffness * cv) * gv,
+                (-shear * ls - stiffness * cs) * gs,
             ),
         )
 
-        pull_u, pull_v = fu * du + fv * ds, fv * dv + fu * ds
-        a, b, c, _ = terms.shape
-        one, other = stage_vectors(pull_u * a + pull_v * b, pull_v * c)
+        one, other = stage_vectors(*cls.pulls(terms, fu * du + fv * ds, fv * dv + fu * ds))
         w0, w1, w2 = terms.weights
-        return ((one + other) * -w0, one * w1, other * w2), (du, dv, ds)
+        return ((one + other) * -w0, one * w1, other * w2), (du * gu, dv * gv, ds * gs)
 
-    @staticmethod
-    def strain_and_stress(terms: Terms, edges: Edges) -> tuple[Array, Array]:
-        fu, fv = _tangents(terms, edges)
-        u, v, shear = _green_strain(fu.dot(fu), fv.dot(fv), fu.dot(fv))
-        poisson = terms.shape[3]
+    @classmethod
+    def strain_and_stress(cls, terms: Terms, edges: Edges) -> tuple[Array, Array]:
+        fu, fv = cls.tangents(terms, edges)
+        u, v, shear = cls.response(terms, _green_strain(fu.dot(fu), fv.dot(fv), fu.dot(fv)))[0]
+        poisson = terms.shape[-1]
         modulus = terms.stiffness / (1 - poisson**2)
         stress = (u + poisson * v, v + poisson * u, (1 - poisson) / 2 * shear)
         return jnp.concatenate([u, v, shear]), jnp.concatenate([modulus * part for part in stress])
 
+    @classmethod
+    def load(cls, terms: Terms, edges: Edges) -> Array:
+        return cls.worst_pull(*cls.inertia(terms), terms.shape[-1])
+
     @staticmethod
-    def load(terms: Terms, edges: Edges) -> Array:
-        # For a pull in the worst direction, which is the larger eigenvalue.
-        wuu, wvv, wuv = _loads(terms)
-        return ((wuu + wvv) / 2 + jnp.hypot((wuu - wvv) / 2, wuv)) / (1 - terms.shape[3] ** 2)
+    def tension(stress: Array) -> Array:
+        # The 2×2 tensor without its negative eigenvalues.
+        u, v, shear = stress
+        mean, half = (u + v) / 2, (u - v) / 2
+        radius = jnp.hypot(half, shear)
+        high, low = jnp.maximum(mean + radius, 0), jnp.maximum(mean - radius, 0)
+        share = (high - low) / jnp.where(radius > 0, 2 * radius, 1)
+        middle = (high + low) / 2
+        return jnp.stack([middle + share * half, middle - share * half, share * shear])
 
+    @staticmethod
+    def tangents(terms: Terms, edges: Edges) -> tuple[Vec, Vec]:
+        """∂x/∂u and ∂x/∂v, the columns of the deformation gradient."""
+        a, b, c, _ = terms.shape
+        return edges[0] * a, edges[0] * b + edges[1] * c
 
-def areas(colouring: Colouring, rest: Array) -> Array:
-    """The `(colours, width)` areas of the triangles at rest."""
-    one, other = rest_edges(colouring, rest)
-    normal = one.cross(other)
-    return jnp.sqrt(normal.dot(normal)) / 2
+    @staticmethod
+    def pulls(terms: Terms, along_u: Vec, along_v: Vec) -> tuple[Vec, Vec]:
+        """The transpose of `tangents`."""
+        a, b, c, _ = terms.shape
+        return along_u * a + along_v * b, along_v * c
+
+    @staticmethod
+    def inertia(terms: Terms) -> tuple[Array, Array, Array]:
+        """The uu, vv and uv entries of k Σ w g gᵀ, over each corner's shape-function gradient g."""
+        a, b, c, _ = terms.shape
+        w0, w1, w2 = (terms.stiffness * weight for weight in terms.weights)
+        return (
+            (w0 + w1) * a**2,
+            w0 * (b + c) ** 2 + w1 * b**2 + w2 * c**2,
+            a * (w0 * (b + c) + w1 * b),
+        )
+
+    @staticmethod
+    def response(terms: Terms, strain: Values) -> tuple[Values, Sequence[Array | float]]:
+        """C for a Green strain, and g: how much of each strain a unit of C takes."""
+        return strain, (1.0, 1.0, 1.0)
+
+    @staticmethod
+    def worst_pull(wuu: Array, wvv: Array, wuv: Array, poisson: Array) -> Array:
+        """The load for a pull in the worst direction, which is the larger eigenvalue."""
+        return ((wuu + wvv) / 2 + jnp.hypot((wuu - wvv) / 2, wuv)) / (1 - poisson**2)
 
 
 def membrane(
-    colouring: Colouring, rest: Array, weights: Array, stretch: Array, poisson: Array
+    colouring: Colouring, flat: Flat, weights: Array, stretch: Array, poisson: Array
 ) -> MembraneConstraints:
-    """Triangles of one `stretch`, in N/m times dt² / density."""
-    one, other = rest_edges(colouring, rest)
-    area = areas(colouring, rest)
-    base = jnp.sqrt(one.dot(one))
-    height = 2 * area / base
-    foot = one.dot(other) / base**2
-    shape = (1 / base, -foot / height, 1 / height)
-    return MembraneConstraints._from_terms(colouring, stretch * area, weights, shape, poisson)
-
-
-def _tangents(terms: Terms, edges: Edges) -> tuple[Vec, Vec]:
-    """∂x/∂u and ∂x/∂v, the columns of the deformation gradient."""
-    a, b, c, _ = terms.shape
-    return edges[0] * a, edges[0] * b + edges[1] * c
+    """Isotropic triangles. `stretch` is in N/m times dt² / density."""
+    inverse = (1 / flat.base, -flat.foot / (flat.base * flat.height), 1 / flat.height)
+    shape = [colouring.spread(*each) for each in zip(inverse, (1, 0, 1), strict=True)]
+    stiffness, poisson = map(colouring.spread, (stretch * flat.area, poisson))
+    return MembraneConstraints._from_terms(colouring, stiffness, weights, shape, poisson)
 
 
 def _green_strain(uu: Array, vv: Array, uv: Array) -> tuple[Array, Array, Array]:
     return (uu - 1) / 2, (vv - 1) / 2, uv
-
-
-def _loads(terms: Terms) -> tuple[Array, Array, Array]:
-    """The uu, vv and uv entries of k Σ w g gᵀ, over each corner's shape-function gradient g."""
-    a, b, c, _ = terms.shape
-    w0, w1, w2 = (terms.stiffness * weight for weight in terms.weights)
-    return (w0 + w1) * a**2, w0 * (b + c) ** 2 + w1 * b**2 + w2 * c**2, a * (w0 * (b + c) + w1 * b)
 
 
 def _solve_symmetric(

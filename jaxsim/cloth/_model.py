@@ -1,8 +1,8 @@
 """The fixed description of a cloth, and its changing state."""
 
 import warnings
-from dataclasses import KW_ONLY, dataclass
-from typing import Any, NamedTuple
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,8 +11,10 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxsim import _checks
 from jaxsim._checks import Numbers
+from jaxsim.cloth._band import Band, find_band
 from jaxsim.cloth._colliders import Form
 from jaxsim.cloth._colouring import Colouring, colour, padded_size
+from jaxsim.cloth._cut import Cut, checked_pattern, find_cut, pattern_rows
 from jaxsim.cloth._elements import Elements, list_elements, median_edge
 from jaxsim.cloth._grasp import Grip
 from jaxsim.cloth._topology import find_topology
@@ -30,6 +32,8 @@ class _Tables(NamedTuple):
     hinges: Colouring
     springs: Colouring
     free: Bool[Array, " size"]  # false for pins, unused vertices and padding
+    cut: Cut
+    band: Band
 
 
 @jax.tree_util.register_dataclass
@@ -39,11 +43,14 @@ class Model:
 
     Attributes:
         rest_positions: The unstressed shape, which sets lengths, angles and masses. To
-            differentiate it, use `dataclasses.replace(model, rest_positions=x)`.
+            differentiate it, use `dataclasses.replace(model, rest_positions=x)`. With a
+            pattern it is only where the cloth starts.
         faces: The triangles that are simulated.
         pinned: The pinned vertices, in the order that `Control.pin_positions` follows. To pin
             others, build again.
         thickness: The gap between layers of the cloth, and the colliders' default gap, in m.
+        pattern: None, or the flat points that set lengths and masses instead, in m. It is
+            differentiated in the same way.
     """
 
     rest_positions: Float[Array, "n 3"]
@@ -52,6 +59,7 @@ class Model:
     _tables: _Tables
     _: KW_ONLY
     thickness: Float[Array, ""]
+    pattern: Float[Array, "k 2"] | None = None
     _elements: Elements | None = None
 
     @property
@@ -86,8 +94,10 @@ def build(
     self_collision: bool = False,
     thickness: float | None = None,
     max_contacts: int | None = None,
+    pattern: Numbers | Literal["uv"] | None = None,
+    grain: Numbers | None = None,
 ) -> Model:
-    """Prepare a mesh for simulation, on the host. The mesh as given is the rest shape.
+    """Prepare a mesh for simulation, on the host. It is the rest shape, unless there is a pattern.
 
     Degenerate or repeated faces, unused vertices, non-manifold edges and mixed winding are worked
     around, with one warning that counts them. Vertices keep their numbers.
@@ -100,13 +110,18 @@ def build(
             The default is a fifth of the median edge.
         max_contacts: The room for pairs that touch or soon may. The default is 48 a vertex.
             `Diagnostics.contacts_needed` says how many there were.
+        pattern: A flat rest shape: a point, in m, for each of the mesh's UVs, or for each vertex
+            if it has none. "uv" takes the UVs themselves, scaled to the mesh's area. Faces that
+            share vertices but not UVs are sewn together.
+        grain: The direction of the warp: (x, y, z) in space, (u, v) in the pattern or the UVs, or
+            one of these for each face. The default is (1, 0).
     """
     if not isinstance(mesh, Mesh):
         raise TypeError(
             f"mesh must be a Mesh, but it is a {type(mesh).__name__}. "
             "Make one with geometry.triangle_mesh or io.load_mesh."
         )
-    if _checks.is_traced((mesh.vertices, mesh.faces, pinned, thickness)):
+    if _checks.is_traced((mesh.vertices, mesh.faces, pinned, thickness, pattern, grain)):
         raise TypeError(
             "build runs on the host, but it was given traced arrays. Build the model once "
             "outside, and use dataclasses.replace(model, rest_positions=...) inside."
@@ -117,9 +132,15 @@ def build(
     pins = _distinct_pins(pinned, count)
     capacity = _capacity(self_collision, max_contacts, count)
 
-    topology = find_topology(np.asarray(vertices), faces)
+    mesh = replace(mesh, vertices=vertices, faces=faces)  # type: ignore[arg-type]
+    layout = checked_pattern(mesh, pattern)
+    flat = None if layout is None else layout[pattern_rows(mesh)]
+    topology = find_topology(np.asarray(vertices), faces, flat)
     if not len(topology.triangles):
-        raise ValueError(f"None of the mesh's {len(faces)} faces has an area, so it is no cloth.")
+        where = "" if layout is None else " in the pattern"
+        raise ValueError(
+            f"None of the mesh's {len(faces)} faces has an area{where}, so it is no cloth."
+        )
     if topology.flaws:
         warnings.warn(f"The mesh has {', '.join(topology.flaws)}.", stacklevel=2)
 
@@ -130,6 +151,8 @@ def build(
         colour(topology.hinges, count),
         colour(topology.springs, count),
         jnp.asarray(free),
+        find_cut(mesh, topology, layout, grain),
+        find_band(topology, count),
     )
     points, triangles = np.asarray(vertices), topology.triangles
     thickness = _THICKNESS * median_edge(points, triangles) if thickness is None else thickness
@@ -139,12 +162,13 @@ def build(
         jnp.asarray(pins),
         tables,
         thickness=checked_thickness("thickness", thickness, vertices.dtype, bool(capacity)),
+        pattern=None if layout is None else jnp.asarray(layout),
         _elements=list_elements(points, triangles, capacity) if capacity else None,
     )
 
 
 def initial_state(model: Model) -> State:
-    """The cloth in its rest shape, not moving, at time 0."""
+    """The cloth at `model.rest_positions`, not moving, at time 0."""
     positions = jnp.asarray(model.rest_positions)
     return State(positions, jnp.zeros_like(positions), jnp.zeros((), positions.dtype))
 

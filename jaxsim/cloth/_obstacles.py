@@ -32,7 +32,7 @@ from jaxsim.interpolate import grid_sample
 # In m²: a vector shorter than this has no direction that float32 could differentiate.
 _POINT = 1e-18
 # In m: the distance that stands for "no face is within reach".
-_FAR = 1e3
+FAR = 1e3
 # A mesh is searched as far as a vertex would go at twice its speed and this much more, in m/s.
 _SPURT = 2.0
 # Soft contact is negligible beyond this many times the softness.
@@ -253,7 +253,7 @@ def _mesh(skin: _distance.Skin, faces: Array, local: Vec, progress: Array) -> To
         skin, V3(*local), progress, lax.max(faces, np.int32(0))
     )
     growth = None if travel is None else Vec(*travel.parts)
-    return Touch(jnp.where(faces < 0, _FAR, distance), Vec(*normal.parts), growth)
+    return Touch(jnp.where(faces < 0, FAR, distance), Vec(*normal.parts), growth)
 
 
 _SHAPES: dict[type, Callable[[Obstacle, Vec, Array], Touch]] = {

@@ -22,11 +22,13 @@ from jaxsim.cloth._controls import (
     ready_for,
 )
 from jaxsim.cloth._crossings import count_crossings
-from jaxsim.cloth._frame import Diagnostics, Options, frame_function
-from jaxsim.cloth._materials import Material, checked_material
-from jaxsim.cloth._model import Model, State, checked_thickness
+from jaxsim.cloth._diagnostics import Diagnostics
+from jaxsim.cloth._frame import Options, frame_function
+from jaxsim.cloth._materials import Material, bends, checked_material, known_zero
+from jaxsim.cloth._model import Model, State
+from jaxsim.cloth._scene import checked_scene
 from jaxsim.cloth._solver import block_length
-from jaxsim.cloth._world import Surroundings, World, checked_world, known_zero
+from jaxsim.cloth._world import Surroundings, World
 
 # Reverse mode keeps the state at the start of each block while that takes fewer bytes than
 # this. Beyond it, it keeps one state a frame and simulates each frame once more.
@@ -60,14 +62,15 @@ def step(
     frame_dt: ArrayLike = 1 / 60,
     iterations: int = 1,
     control: Control | None = None,
+    report_forces: bool = False,
 ) -> tuple[State, Diagnostics]:
     """Advance by one frame. The arguments are as for `rollout`, with no frame axis on `control`."""
-    model, surroundings, state = _checked_scene(model, world, state)
+    model, surroundings, state = checked_scene(model, world, state)
     orders = checked_control("control", control, model, surroundings.solids, None)
     orders = jax.tree.map(lambda value: value[None], orders)
-    trajectory = _run(
-        model, material, surroundings, state, orders, frame_dt, 1, substeps, iterations
-    )
+    checked = checked_material(material, model)
+    options = _options(material, substeps, iterations, report_forces)
+    trajectory = _run(model, checked, surroundings, state, orders, frame_dt, 1, options)
     return trajectory.final_state, jax.tree.map(lambda value: value[0], trajectory.diagnostics)
 
 
@@ -83,6 +86,7 @@ def rollout(
     iterations: int = 1,
     controls: Control | Policy | None = None,
     gradient_window: int | None = None,
+    report_forces: bool = False,
 ) -> Trajectory:
     """Simulate `frames` frames by XPBD, in the dtype of `state.positions`.
 
@@ -103,39 +107,29 @@ def rollout(
         gradient_window: Cut the state's derivative after every so many frames, in both modes, so
             that it cannot explode. Values stay as they are, and derivatives lose every effect
             that crosses a cut. The time and a `Policy`'s carry are not cut.
+        report_forces: Whether `Diagnostics` should have the forces on pins and grippers.
     """
     frames = _checks.count("frames", frames)
     window = None if gradient_window is None else _checks.count("gradient_window", gradient_window)
-    model, surroundings, state = _checked_scene(model, world, state)
+    model, surroundings, state = checked_scene(model, world, state)
     orders = (
         checked_policy(controls)
         if isinstance(controls, Policy)
         else checked_control("controls", controls, model, surroundings.solids, frames)
     )
-    return _run(
-        model, material, surroundings, state, orders, frame_dt, frames, substeps, iterations, window
-    )
+    checked = checked_material(material, model)
+    options = _options(material, substeps, iterations, report_forces)
+    return _run(model, checked, surroundings, state, orders, frame_dt, frames, options, window)
 
 
-def _checked_scene(model: Model, world: World, state: State) -> tuple[Model, Surroundings, State]:
-    dtype = _dtype(model, state)
-    shape = (model.rest_positions.shape[-2], 3)
-    rest = _checks.floats("model.rest_positions", model.rest_positions, shape, dtype=dtype)
-    thickness = checked_thickness(
-        "model.thickness", model.thickness, dtype, bool(model.max_contacts)
+def _options(material: Material, substeps: int, iterations: int, report_forces: bool) -> Options:
+    return Options(
+        substeps=_checks.count("substeps", substeps),
+        iterations=_checks.count("iterations", iterations),
+        bends=bends(material),
+        damps=not known_zero(material.damping),
+        report_forces=bool(report_forces),
     )
-    # A state is a result of earlier frames, so one that is not finite is flagged and not refused.
-    vectors = partial(_checks.floats, shape=shape, dtype=dtype, any_values=True)
-    colliders, grips = jax.tree.map(lambda x: jnp.asarray(x, dtype), (state.colliders, state.grips))
-    state = State(
-        vectors("state.positions", state.positions),
-        vectors("state.velocities", state.velocities),
-        _checks.floats("state.time", state.time, (), dtype=dtype),
-        colliders=colliders,
-        grips=grips,
-    )
-    model = replace(model, rest_positions=rest, thickness=thickness)
-    return model, checked_world(world, thickness), state
 
 
 def _run(
@@ -146,26 +140,20 @@ def _run(
     controls: Orders | Policy,
     frame_dt: ArrayLike,
     frames: int,
-    substeps: int,
-    iterations: int,
+    options: Options,
     window: int | None = None,
 ) -> Trajectory:
     dtype = state.positions.dtype
     trajectory = _rollout(
         model,
-        checked_material(material, dtype),
+        material,
         surroundings,
         state,
         controls,
         _checks.floats("frame_dt", frame_dt, (), dtype=dtype, sign="positive"),
         frames=frames,
         window=window,
-        options=Options(
-            substeps=_checks.count("substeps", substeps),
-            iterations=_checks.count("iterations", iterations),
-            bends=not known_zero(material.bending),
-            damps=not known_zero(material.damping),
-        ),
+        options=options,
     )
     if (surroundings.solids or model.max_contacts) and not _checks.is_traced((state, trajectory)):
         _warn_of_trouble(model, state, trajectory.diagnostics)
@@ -256,16 +244,3 @@ def _cut_derivative(state: State, frame: Array, window: int) -> State:
     # Selecting, unlike multiplying by zero, also stops a derivative that has overflowed.
     kept = jax.tree.map(lambda x: jnp.where(cut, lax.stop_gradient(x), x), state)
     return replace(kept, time=state.time)
-
-
-def _dtype(model: Model, state: State) -> Any:
-    if not isinstance(model, Model):
-        raise TypeError(
-            f"model must be a Model, but it is a {type(model).__name__}. Make one with build."
-        )
-    if not isinstance(state, State):
-        raise TypeError(
-            f"state must be a State, but it is a {type(state).__name__}. "
-            "Start from initial_state(model)."
-        )
-    return jnp.result_type(jnp.asarray(state.positions), float)

@@ -17,6 +17,7 @@ from jax.typing import ArrayLike
 
 from jaxsim.cloth._constraints import edges_of
 from jaxsim.cloth._contact import Moment, collider_push, is_inside
+from jaxsim.cloth._holders import constraint_forces
 from jaxsim.cloth._obstacles import Obstacle, find_faces, follow_faces
 from jaxsim.cloth._pairs import Pairs, refresh
 from jaxsim.cloth._self_contact import Layers, self_push
@@ -32,7 +33,7 @@ class Forcing(NamedTuple):
 
     acceleration: Array  # from gravity and forces
     drag: Array
-    damping: Array | None
+    damping: tuple[Array, ...] | None  # for each kind of constraint
     air: Air | None
     obstacles: tuple[Obstacle, ...]
     softness: Array | None
@@ -47,6 +48,7 @@ class Motion(NamedTuple):
     velocities: Array
     multipliers: Multipliers  # the elastic part of the latest substep's λ
     pairs: Pairs | None
+    forces: Array | None  # of the constraints and the wind, summed over the substeps, if asked for
 
 
 class _Move(NamedTuple):
@@ -122,13 +124,13 @@ def _block(
         def unless_dry(value: Array, otherwise: ArrayLike) -> Array:
             return value if tick.dry is None else jnp.where(tick.dry, otherwise, value)
 
-        start, gained, multipliers, faces, pairs = before
+        start, gained, previous, faces, pairs, sums = before
         moment = Moment(anchor, start, begun if tick.progress is None else tick.progress)
         velocities = unless_dry(motion.velocities + gained, 0)
-        acceleration = forcing.acceleration
+        acceleration, blown = forcing.acceleration, jnp.zeros_like(start)
         if forcing.air is not None:
-            forces = wind_forces(forcing.air, moment, velocities, dt)
-            acceleration += forces * system.inverse_mass[None]
+            blown = wind_forces(forcing.air, moment, velocities, dt)
+            acceleration += blown * system.inverse_mass[None]
         pull = (acceleration - drag * velocities) * (dt / (1 + drag * dt))
         pull = jnp.where(system.free[None], pull, 0)
         stride = dt * (velocities + pull)
@@ -141,20 +143,29 @@ def _block(
 
         if forcing.damping is None:
             end, multipliers = _solve(system, forcing, move, iterations=iterations)
+            applied = multipliers
         else:
-            ratio = unless_dry(forcing.damping / dt, 0)
-            end, multipliers = _solve_damped(system, forcing, move, multipliers, ratio, iterations)
+            ratios = [unless_dry(time / dt, 0) for time in forcing.damping]
+            end, multipliers, applied = _solve_damped(
+                system, forcing, move, previous, ratios, iterations
+            )
+        if sums is not None:
+            sums = jax.tree.map(lambda total, x: total + unless_dry(x, 0), sums, (applied, blown))
 
         # Differencing the start and the end instead would lose most of the velocity's digits.
         gained += unless_dry(pull + (end - move.predicted) * (1 / dt), 0)
-        return (unless_dry(end, start), gained, multipliers, faces, pairs), None
+        return (unless_dry(end, start), gained, multipliers, faces, pairs, sums), None
 
     gained = jnp.zeros_like(motion.velocities)
-    first = (motion.offsets, gained, motion.multipliers, faces, motion.pairs)
-    (offsets, gained, multipliers, _, pairs), _ = lax.scan(substep, first, ticks, length=length)
+    forces = motion.forces
+    sums = None if forces is None else (system.no_multipliers(), forces)
+    first = (motion.offsets, gained, motion.multipliers, faces, motion.pairs, sums)
+    offsets, gained, multipliers, _, pairs, sums = lax.scan(substep, first, ticks, length=length)[0]
+    if sums is not None:
+        forces = sums[1] + constraint_forces(system, edges, offsets / 2, sums[0])
     moved = anchor + offsets
     rounding = lax.stop_gradient(offsets - (moved - anchor))
-    return Motion(moved, rounding, motion.velocities + gained, multipliers, pairs), inside
+    return Motion(moved, rounding, motion.velocities + gained, multipliers, pairs, forces), inside
 
 
 def _count_inside(
@@ -210,20 +221,24 @@ def _solve_damped(
     forcing: Forcing,
     move: _Move,
     previous: Multipliers,
-    ratio: Array,
+    ratios: list[Array],
     iterations: int,
-) -> tuple[Array, Multipliers]:
-    """`_solve` with a dashpot beside each constraint. `ratio` is the damping time over dt.
+) -> tuple[Array, Multipliers, Multipliers]:
+    """`_solve` with a dashpot beside each constraint. It gives s, and then the whole impulse.
 
+    Each kind's ratio is its damping time over dt.
     The impulse is `λ = s + ratio · (s − previous)`, where s = −k C is its elastic part. That is an
     undamped constraint `1 + ratio` times as stiff, whose multiplier starts at `ratio · previous`.
 
     XPBD's usual damping takes the strain rate from the vertices' moves so far. Those are not zero
     in mid-sweep even at rest, so it multiplies the stiffness error by `1 + ratio`. This does not.
     """
-    stiffer = tuple(replace(c, stiffness=c.stiffness * (1 + ratio)) for c in system.constraints)
-    start = tuple(ratio * elastic for elastic in previous)
+    kinds = list(zip(system.constraints, ratios, strict=True))
+    stiffer = tuple(replace(kind, stiffness=kind.stiffness * (1 + ratio)) for kind, ratio in kinds)
+    rows = tuple(kind.per_strain(ratio) for kind, ratio in kinds)
+    start = jax.tree.map(jnp.multiply, rows, previous)
     end, totals = _solve(
         system._replace(constraints=stiffer), forcing, move, start, iterations=iterations
     )
-    return end, tuple(total * (1 / (1 + ratio)) for total in totals)
+    elastic = jax.tree.map(lambda total, ratio: total * (1 / (1 + ratio)), totals, rows)
+    return end, elastic, jax.tree.map(jnp.subtract, totals, start)

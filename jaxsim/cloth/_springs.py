@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 
 from jaxsim.cloth._colouring import Colouring
@@ -14,24 +15,30 @@ from jaxsim.cloth._vectors import TINY, Vec, inverse_root, reciprocal, stage
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class SpringConstraints(Constraints):
-    @staticmethod
-    def project(terms: Terms, edges: Edges, multipliers: Values) -> tuple[Sequence[Vec], Values]:
+    @classmethod
+    def project(
+        cls, terms: Terms, edges: Edges, multipliers: Values
+    ) -> tuple[Sequence[Vec], Values]:
         (edge,), (w0, w1), (per_rest_squared,) = edges, terms.weights, terms.shape
         strain, inverse_extent = _measure(terms, edge)
-        inertia = reciprocal(SpringConstraints.load(terms, edges) + 1)
+        inertia = reciprocal(cls.load(terms, edges) + 1)
         change = -(terms.stiffness * strain + multipliers[0]) * inertia
         change, push = stage(change, change * per_rest_squared * inverse_extent)
         return (edge * (-w0 * push), edge * (w1 * push)), (change,)
 
-    @staticmethod
-    def strain_and_stress(terms: Terms, edges: Edges) -> tuple[Array, Array]:
+    @classmethod
+    def strain_and_stress(cls, terms: Terms, edges: Edges) -> tuple[Array, Array]:
         strain, _ = _measure(terms, edges[0])
         return strain, terms.stiffness * strain
 
-    @staticmethod
-    def load(terms: Terms, edges: Edges) -> Array:
+    @classmethod
+    def load(cls, terms: Terms, edges: Edges) -> Array:
         w0, w1 = terms.weights
         return terms.stiffness * terms.shape[0] * (w0 + w1)
+
+    @staticmethod
+    def tension(stress: Array) -> Array:
+        return jnp.maximum(stress, 0)
 
 
 def springs(

@@ -13,23 +13,28 @@ class Topology:
     """The elements of a cloth, and a count of each kind of flaw that was worked around."""
 
     triangles: np.ndarray
+    faces: np.ndarray  # which of the mesh's faces each triangle is
     hinges: np.ndarray  # the edge's two ends, then the two vertices opposite it
+    sides: np.ndarray  # the edge in each wing: 3 × its triangle + its first corner
     springs: np.ndarray
     used: np.ndarray  # per vertex: whether any triangle holds it
     flaws: tuple[str, ...]
 
 
-def find_topology(vertices: np.ndarray, faces: np.ndarray) -> Topology:
-    """Find the elements of a mesh, leaving out faces that have no area or repeat another."""
-    sound = faces[_has_area(vertices[faces])]
-    triangles = sound[_first_of_each(np.sort(sound, axis=1))]
+def find_topology(vertices: np.ndarray, faces: np.ndarray, flat: np.ndarray | None) -> Topology:
+    """Find the elements of a mesh, leaving out faces that have no area or repeat another.
+
+    `flat` is each face's corners in the pattern, if there is one.
+    """
+    corners = vertices[faces] if flat is None else np.pad(flat, ((0, 0), (0, 0), (0, 1)))
+    sound = np.flatnonzero(_has_area(corners) & np.all(faces != np.roll(faces, 1, axis=1), axis=1))
+    kept = sound[_first_of_each(np.sort(faces[sound], axis=1))]
+    triangles = faces[kept]
     used = np.bincount(triangles.ravel(), minlength=len(vertices)) > 0
 
     start, end, opposite = (np.roll(triangles, -shift, axis=1).ravel() for shift in range(3))
     key = _pair_key(start, end, len(vertices))
-    by_edge = np.argsort(key, kind="stable")
-    shared = key[by_edge[1:]] == key[by_edge[:-1]]
-    one, other = by_edge[:-1][shared], by_edge[1:][shared]
+    one, other = shared_sides(triangles)
     # A hinge is defined by its four vertices alone, so the winding of its faces does not matter.
     hinges = np.stack([start[one], end[one], opposite[one], opposite[other]], axis=1)
 
@@ -51,7 +56,15 @@ def find_topology(vertices: np.ndarray, faces: np.ndarray) -> Topology:
         for count, text in ((int(count), text) for count, text in counts)
         if count
     )
-    return Topology(triangles, hinges, springs, used, flaws)
+    return Topology(triangles, kept, hinges, np.stack([one, other], axis=1), springs, used, flaws)
+
+
+def shared_sides(faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs of sides that are one edge. A side is 3 × its face + its first corner."""
+    key = _pair_key(faces.ravel(), np.roll(faces, -1, axis=1).ravel(), faces.max(initial=0) + 1)
+    by_edge = np.argsort(key, kind="stable")
+    shared = key[by_edge[1:]] == key[by_edge[:-1]]
+    return by_edge[:-1][shared], by_edge[1:][shared]
 
 
 def _has_area(corners: np.ndarray) -> np.ndarray:

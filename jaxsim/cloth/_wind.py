@@ -86,7 +86,7 @@ class Air(NamedTuple):
     time: Array  # at the frame's start
     frame_dt: Array
     triangles: Colouring
-    density: Array  # of the cloth
+    density: Array  # of the cloth: one number, or one for each slot of `triangles`
     vertex_count: int
 
 

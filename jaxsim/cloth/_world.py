@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 from jaxsim import _checks
 from jaxsim._checks import Numbers
 from jaxsim.cloth._colliders import Collider, Solid, checked_collider
+from jaxsim.cloth._materials import known_zero
 from jaxsim.cloth._wind import Flow, Wind, checked_wind
 
 
@@ -74,7 +75,3 @@ def checked_world(world: World, thickness: Array) -> Surroundings:
         None if softness is None or known_zero(world.softness) else softness,
         number("self_friction"),
     )
-
-
-def known_zero(value: ArrayLike | None) -> bool:
-    return not _checks.is_traced(value) and float(value) == 0  # type: ignore[arg-type]

@@ -75,7 +75,11 @@ def _flags(name: str, prefix: Any, params: Any) -> list[bool]:
     if any(np.ndim(mark) for mark in jax.tree.leaves(prefix)):
         raise ValueError(f"{name} must hold one bool for a whole leaf, but it holds an array.")
     try:
-        marks = jax.tree.leaves(jax.tree.broadcast(prefix, params))
+        # None is an optional field that was left out, such as a fabric's warp.
+        filled = jax.tree.map(
+            lambda x: False if x is None else x, prefix, is_leaf=lambda x: x is None
+        )
+        marks = jax.tree.leaves(jax.tree.broadcast(filled, params))
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"{name} must be one bool, or a tree of bools that is a prefix of params. {error}"

@@ -1,0 +1,228 @@
+"""The resting drape: `settle`."""
+
+import warnings
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxsim import _checks
+from jaxsim._double import from_bits, in_double, to_bits
+from jaxsim.cloth._colliders import Solid
+from jaxsim.cloth._controls import Control, Orders, checked_control, ready_for
+from jaxsim.cloth._crossings import count_crossings
+from jaxsim.cloth._diagnostics import Diagnostics
+from jaxsim.cloth._grasp import holds, operate
+from jaxsim.cloth._holders import on_holders
+from jaxsim.cloth._implicit import resting_positions
+from jaxsim.cloth._materials import Material, bends, checked_material, known_zero
+from jaxsim.cloth._model import Model, State, to_columns
+from jaxsim.cloth._newton import Rest, find_rest
+from jaxsim.cloth._obstacles import connect, obstacle
+from jaxsim.cloth._rest import lay_flat
+from jaxsim.cloth._scene import checked_scene
+from jaxsim.cloth._statics import Statics, net_forces
+from jaxsim.cloth._system import assemble
+from jaxsim.cloth._walls import FINEST_HOVER, Walls
+from jaxsim.cloth._wind import Wind
+from jaxsim.cloth._world import Surroundings, World
+
+#: The most that the stiffness matrix may take. Its factor takes as much again.
+MAX_MATRIX_BYTES = 2**30
+
+
+class _Problem(NamedTuple):
+    """All that the resting shape depends on."""
+
+    model: Model
+    material: Material
+    gravity: Array
+    solids: tuple[Solid, ...]
+    softness: Array | None
+    forces: Array | None
+    held: Array | None
+    targets: Array
+
+
+def settle(
+    model: Model,
+    material: Material,
+    world: World,
+    state: State,
+    *,
+    control: Control | None = None,
+    max_steps: int = 2000,
+) -> tuple[State, Diagnostics]:
+    """Find the stable resting shape that lies downhill of `state`.
+
+    It minimises the energy by Newton's method, so the stiffness is exact and there are no
+    substeps. Derivatives, in both modes, come from the balance of forces at rest: they cost one
+    linear solve, however long the search took. If it fails they are NaN, `Diagnostics.converged`
+    is false, and outside a transformation it warns.
+
+    Colliders have no friction here, and the cloth does not collide with itself. A model built
+    with `self_collision` that ends through itself counts as a failure.
+
+    Args:
+        model: From `build`.
+        material: A `Fabric` or `Springs`. Damping plays no part.
+        world: Gravity and colliders, and no wind.
+        state: Where to start. The result has no velocity, and the same time.
+        control: Forces, and where the pins, grippers and colliders end up, as for `step`.
+        max_steps: The most steps to take. A drape needs from 20 to several hundred.
+
+    Example:
+        >>> from jaxsim import cloth, geometry
+        >>> model = cloth.build(geometry.grid_mesh(4, 4, size=(0.5, 0.5)), pinned=[0, 3])
+        >>> fabric = cloth.Fabric(density=0.4, stretch=1000.0, bending=0.0)
+        >>> hung, report = settle(model, fabric, World(), cloth.initial_state(model))
+        >>> bool(report.converged), round(float(report.pin_forces[:, 1].sum()), 3)
+        (True, -0.981)
+    """
+    model, surroundings, state = checked_scene(model, world, state)
+    checked = checked_material(material, model)
+    orders = checked_control("control", control, model, surroundings.solids, None)
+    flow = world.wind.velocity if isinstance(world.wind, Wind) else world.wind
+    if flow is not None and (callable(flow) or not known_zero(flow)):
+        raise ValueError(
+            "settle needs still air, but the world has a wind, in which cloth may never rest. "
+            "Use dataclasses.replace(world, wind=None), or a rollout."
+        )
+    if (needed := 8 * model._tables.band.entries) > MAX_MATRIX_BYTES:
+        raise ValueError(
+            f"The mesh is too large to settle: its stiffness matrix takes {needed / 2**30:.1f} "
+            f"GiB, and the limit is {MAX_MATRIX_BYTES // 2**30} GiB, or a sheet of about 150 × 150 "
+            "vertices. Use a coarser mesh, or a rollout with drag."
+        )
+    steps = jnp.int32(min(_checks.count("max_steps", max_steps), 2**30))
+    result, diagnostics, crossings = _settle(
+        model, checked, surroundings._replace(wind=None), state, orders, steps, bends(material)
+    )
+    if not _checks.is_traced((result, diagnostics)):
+        for trouble in _troubles(diagnostics, int(crossings), max_steps):
+            warnings.warn(trouble, stacklevel=2)
+    return result, diagnostics
+
+
+@partial(jax.jit, static_argnames="hinged")
+def _settle(
+    model: Model,
+    material: Material,
+    world: Surroundings,
+    state: State,
+    orders: Orders,
+    max_steps: Array,
+    hinged: bool,
+) -> tuple[State, Diagnostics, Array]:
+    state = _obeying(orders, ready_for(orders, state, world.solids), model)
+    forms = state.colliders or (None,) * len(world.solids)
+    solids = tuple(replace(s, form=f or s.form) for s, f in zip(world.solids, forms, strict=True))
+    held, targets = None, state.positions
+    if state.grips:
+        held, carried = holds(state.grips)
+        targets = jnp.where(held[:, None], carried, targets)
+    if orders.pin_positions is not None:
+        targets = targets.at[model.pinned].set(orders.pin_positions, unique_indices=True)
+    problem = _Problem(
+        model, material, world.gravity, solids, world.softness, orders.forces, held, targets
+    )
+
+    dtype = state.positions.dtype
+    start = lax.stop_gradient((problem, state.positions))
+    rest = in_double(partial(_search, hinged=hinged), dtype, *start, max_steps)
+    positions, forces = in_double(partial(_read, hinged=hinged), dtype, problem, rest)
+
+    crossings = count_crossings(model, positions) if model.max_contacts else jnp.int32(0)
+    diagnostics = Diagnostics(
+        jnp.isfinite(positions).all(),
+        rest.unbalanced,
+        jnp.int32(0),
+        overflow=jnp.asarray(False),
+        inside=rest.inside,
+        converged=rest.converged & (crossings == 0),
+        steps=rest.steps,
+        **on_holders(model, state.grips, positions, forces),
+    )
+    still = jnp.zeros_like(positions)
+    return replace(state, positions=positions, velocities=still), diagnostics, crossings
+
+
+def _obeying(orders: Orders, state: State, model: Model) -> State:
+    """`state` with its grippers and colliders where `orders` leaves them."""
+    if state.grips and orders.grasps:
+        free = model._tables.free[: len(state.positions)]
+        each = zip(state.grips, orders.grasps, strict=True)
+        state = replace(state, grips=tuple(operate(*x, state.positions, free) for x in each))
+    if state.colliders and orders.colliders:
+        moves = zip(state.colliders, orders.colliders, strict=True)
+        state = replace(state, colliders=tuple(end or start for start, end in moves))
+    return state
+
+
+def _statics(problem: _Problem, hinged: bool) -> Statics:
+    model, one = problem.model, jnp.ones((), problem.targets.dtype)
+    system = assemble(model, problem.material, one, bends=hinged, held=problem.held)
+    loads = problem.gravity[:, None] * system.mass[None]
+    if problem.forces is not None:
+        loads += to_columns(problem.forces)
+    obstacles = tuple(obstacle(x, connect(x), x.form, None) for x in problem.solids)
+    return Statics(
+        tuple(replace(x, stiffness=x.stiffness / system.scale) for x in system.constraints),
+        system.mass,
+        system.free,
+        loads,
+        Walls(obstacles, problem.softness),
+        to_columns(problem.targets),
+        model._tables.band,
+    )
+
+
+def _search(problem: _Problem, start: Array, max_steps: Array, *, hinged: bool) -> Rest:
+    edge = jnp.sqrt(2 * lay_flat(problem.model).area.mean())
+    return _exactly(
+        to_bits, find_rest(_statics(problem, hinged), to_columns(start), edge, max_steps)
+    )
+
+
+def _read(problem: _Problem, rest: Rest, *, hinged: bool) -> tuple[Array, Array]:
+    """The positions, and the forces that the holders bear, with derivatives."""
+    statics, rest = _statics(problem, hinged), _exactly(from_bits, rest)
+    positions = resting_positions(statics, rest)
+    forces = net_forces(statics, positions, rest.recent, FINEST_HOVER)
+    return positions.T[: len(problem.targets)], forces.T[: len(problem.targets)]
+
+
+def _exactly(convert: Any, rest: Rest) -> Rest:
+    """Convert the parts of `rest` that must not be rounded."""
+    kept = {name: getattr(rest, name) for name in ("positions", "stiffness", "inertia")}
+    return rest._replace(**jax.tree.map(convert, kept))
+
+
+def _troubles(diagnostics: Diagnostics, crossings: int, max_steps: int) -> list[str]:
+    report, troubles = jax.device_get(diagnostics), []
+    if report.inside:
+        troubles.append(
+            f"The cloth starts inside a collider, at {report.inside:,} of its vertices. They are "
+            "pushed out by the nearest side, which may be the wrong one: start it outside."
+        )
+    if not report.finite:
+        troubles.append("settle did not converge, because the state is not finite.")
+    elif crossings:
+        troubles.append(
+            f"settle ended with {crossings:,} crossings of an edge and a face, since it does not "
+            "keep layers apart. Use a rollout with drag for cloth that rests on itself."
+        )
+    elif not report.converged:
+        cause = (
+            "Raise max_steps, or start nearer to rest."
+            if report.steps >= max_steps
+            else "Is it held? Colliders have no friction here, so cloth can slide off and fall."
+        )
+        troubles.append(
+            f"settle did not converge in {report.steps:,} steps: {report.residual:.2g} of the "
+            f"load is unbalanced. {cause}"
+        )
+    return troubles

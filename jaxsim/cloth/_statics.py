@@ -1,0 +1,199 @@
+"""A cloth's potential energy, to second order, from the same strains that XPBD solves for."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxsim._fusion import materialize
+from jaxsim.cloth import _band
+from jaxsim.cloth._constraints import Constraints, edges_of, from_first_corner
+from jaxsim.cloth._model import to_columns
+from jaxsim.cloth._walls import Recent, Walls
+
+#: One `(strains, colours, width)` array for each kind of constraint.
+Stresses = tuple[Array, ...]
+
+
+class Statics(NamedTuple):
+    """A cloth and what loads it, in SI units and the solver's layout."""
+
+    constraints: tuple[Constraints, ...]
+    mass: Array
+    free: Array
+    loads: Array
+    walls: Walls
+    targets: Array  # where the vertices that are not free end up
+    band: _band.Band
+
+
+class Shape(NamedTuple):
+    """The cloth at one set of positions."""
+
+    positions: Array
+    strains: Stresses
+    stresses: Stresses
+    recent: Recent
+    gaps: Array
+    normals: Array
+
+
+class Slopes(NamedTuple):
+    """One kind of constraint's derivatives by its edges, whose coordinates are the first axis."""
+
+    strains: Array
+    stresses: Array
+
+
+class Stiffness(NamedTuple):
+    between_edges: tuple[Array, ...]  # for each kind of constraint
+    at_vertices: Array  # (3, 3, size), from the walls
+
+
+class Expansion(NamedTuple):
+    """The energy about one `Shape`."""
+
+    forces: Array
+    slopes: tuple[Slopes, ...]
+    pushes: Array  # of each wall, over the mass
+    springs: Array  # how fast those fall with the gap
+    stiffness: Stiffness
+
+
+def measure(statics: Statics, positions: Array, recent: Recent) -> Shape:
+    found = [_respond(kind, edges_of(kind.colouring, positions)) for kind in statics.constraints]
+    strains, stresses = zip(*found, strict=True)
+    return Shape(positions, strains, stresses, recent, *statics.walls.gaps(recent, positions))
+
+
+def energy_change(statics: Statics, before: Shape, after: Shape, hover: Array) -> Array:
+    """Summed by differences, which keeps the digits of a small change."""
+    change = -jnp.sum(statics.loads * (after.positions - before.positions))
+    for c, s, d, t in zip(*before[1:3], *after[1:3], strict=True):
+        change += jnp.sum(materialize((d - c) * (s + t))) / 2
+    old, new = (statics.walls.energy(shape.gaps, hover) for shape in (before, after))
+    counted = statics.walls.comparable(before.recent, after.recent, len(statics.free))
+    return change + jnp.sum(jnp.where(counted, contact_mass(statics) * (new - old), 0))
+
+
+def contact_mass(statics: Statics) -> Array:
+    """Vertices that are held ignore colliders."""
+    return jnp.where(statics.free, statics.mass, 0)[None]
+
+
+def net_forces(statics: Statics, positions: Array, recent: Recent, hover: float) -> Array:
+    """The force on each vertex, from all but its holder."""
+
+    def stored(positions: Array) -> tuple[Stresses, Stresses]:
+        return measure(statics._replace(walls=Walls((), None)), positions, ())[1:3]
+
+    _, pull_back, stresses = jax.vjp(stored, positions, has_aux=True)
+    gaps, normals = statics.walls.gaps(recent, positions)
+    pressed = contact_mass(statics) * statics.walls.push(gaps, hover)
+    return statics.loads - pull_back(stresses)[0] + jnp.sum(pressed[:, None] * normals, axis=0)
+
+
+def expand(
+    statics: Statics, shape: Shape, hover: Array, stresses: Stresses, pushes: Array, relief: Array
+) -> Expansion:
+    """The energy about `shape`, with the stiffness of cloth under these `stresses` and `pushes`.
+
+    The share `relief` of whatever could buckle it is left out.
+    """
+    walls, mass, positions = statics.walls, contact_mass(statics), shape.positions
+    found = [
+        _linearise(kind, positions, stress + relief * (kind.tension(stress) - stress))
+        for kind, stress in zip(statics.constraints, stresses, strict=True)
+    ]
+    slopes, between_edges = zip(*found, strict=True)
+    pushing, springs = walls.push(shape.gaps, hover), walls.stiffness(shape.gaps, hover, pushes)
+
+    def turning(unit: Array) -> Array:
+        moves = jnp.broadcast_to(unit[:, None], positions.shape)
+        return jax.jvp(lambda x: walls.gaps(shape.recent, x)[1], (positions,), (moves,))[1]
+
+    curvatures = jax.vmap(turning, out_axes=1)(jnp.eye(3, dtype=positions.dtype))
+    pressing = jnp.where(springs > 0, jnp.maximum(pushes, 0) * (1 - relief), 0)
+    across = shape.normals[:, :, None] * shape.normals[:, None]
+    at_vertices = (mass * springs)[:, None, None] * across
+    at_vertices -= (mass * pressing)[:, None, None] * curvatures
+    forces = statics.loads + _forces(statics, slopes, shape, shape.stresses, pushing)
+    return Expansion(forces, slopes, pushing, springs, Stiffness(between_edges, at_vertices.sum(0)))
+
+
+def stress_changes(statics: Statics, local: Expansion, moves: Array) -> Stresses:
+    """To first order in the vertices' `moves`."""
+    changes = []
+    for kind, slopes in zip(statics.constraints, local.slopes, strict=True):
+        edges = from_first_corner(kind.colouring.corners(moves)).swapaxes(0, 1)
+        changes.append(jnp.sum(slopes.stresses * edges[:, None], axis=0))
+    return tuple(changes)
+
+
+def surprise(statics: Statics, local: Expansion, start: Shape, end: Shape) -> Array:
+    """The force, at `start`, of the stress at `end` that `local` did not foresee."""
+    moves = end.positions - start.positions
+    foreseen = stress_changes(statics, local, moves)
+    stresses = jax.tree.map(lambda a, b, c: b - a - c, start.stresses, end.stresses, foreseen)
+    gaps = end.gaps - start.gaps - jnp.sum(start.normals * moves[None], axis=1)
+    return _forces(statics, local.slopes, start, stresses, -local.springs * gaps)
+
+
+def factorise(statics: Statics, stiffness: Stiffness, inertia: Array) -> tuple[Array, Array]:
+    """The free vertices' stiffness plus `inertia` times their mass, and whether it is definite."""
+    count = len(statics.band.places)
+    numbers = jnp.where(statics.free, jnp.arange(len(statics.free), dtype=jnp.int32), count)
+    elements = [(numbers[None], stiffness.at_vertices.transpose(2, 0, 1)[:, None, None])]
+    for kind, matrix in zip(statics.constraints, stiffness.between_edges, strict=True):
+        tables, edges = kind.colouring, kind.colouring.arity - 1
+        corners = numbers[tables.order].reshape(len(tables.order), tables.arity, -1)
+        corners = jnp.where(tables.active[:, None], corners, count).swapaxes(0, 1)
+        entries = matrix.reshape(3, edges, 3, edges, -1)
+        for axis in (1, 3):  # each edge starts at the first corner
+            entries = jnp.concatenate([-entries.sum(axis, keepdims=True), entries], axis)
+        entries = materialize(entries).transpose(4, 1, 3, 0, 2)
+        elements.append((corners.reshape(tables.arity, -1), entries))
+    diagonal = jnp.where(statics.free, inertia * statics.mass, 1)[:count]
+    return _band.factorise(statics.band, _band.add_up(statics.band, elements), diagonal)
+
+
+def solve(statics: Statics, factor: Array, forces: Array) -> Array:
+    """How the free vertices move under `forces`."""
+    given = jnp.where(statics.free[None], forces, 0)[:, : len(statics.band.places)]
+    return to_columns(_band.solve(statics.band, factor, given).T)
+
+
+def _forces(
+    statics: Statics, slopes: tuple[Slopes, ...], shape: Shape, stresses: Stresses, pushes: Array
+) -> Array:
+    total = jnp.sum((contact_mass(statics) * pushes)[:, None] * shape.normals, axis=0)
+    for kind, slope, stress in zip(statics.constraints, slopes, stresses, strict=True):
+        pulls = materialize(jnp.sum(slope.strains * stress[None], axis=1).swapaxes(0, 1))
+        total -= jax.vjp(partial(edges_of, kind.colouring), shape.positions)[1](pulls)[0]
+    return total
+
+
+def _linearise(kind: Constraints, positions: Array, stress: Array) -> tuple[Slopes, Array]:
+    """The slopes, and the stiffness between edges if the constraints bear `stress`."""
+    edges = edges_of(kind.colouring, positions)
+
+    def respond(edges: Array) -> tuple[Array, Array, Array]:
+        strains, pull_back, stresses = jax.vjp(partial(_respond, kind), edges, has_aux=True)
+        return strains, stresses, pull_back(stress)[0].swapaxes(0, 1)
+
+    def along(unit: Array) -> tuple[Array, Array, Array]:
+        return jax.jvp(respond, (edges,), (jnp.broadcast_to(unit[None, :, None], edges.shape),))[1]
+
+    strains, stresses, turning = lax.map(along, jnp.eye(edges.shape[1], dtype=edges.dtype))
+    stretching = sum(strains[:, None, i] * stresses[None, :, i] for i in range(kind.strains))
+    return Slopes(strains, stresses), turning + stretching
+
+
+def _respond(kind: Constraints, edges: Array) -> tuple[Array, Array]:
+    strains, stresses = (
+        x.reshape(len(edges), kind.strains, -1).swapaxes(0, 1)
+        for x in kind.evaluate(kind.strain_and_stress, edges)
+    )
+    return strains, stresses
