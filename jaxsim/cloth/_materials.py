@@ -174,7 +174,7 @@ def _check_grain(name: str, model: Model) -> None:
         )
     if cut.grainless:
         warnings.warn(
-            f"{cut.grainless} faces have no grain, because their UVs cover no area or they are "
-            "square on to its direction. Their warp follows an edge: see build's grain.",
+            f"The model has no grain in {cut.grainless} of its faces, whose UVs cover no area or "
+            "which face its direction. Their warp is arbitrary: build it with another grain.",
             stacklevel=4,
         )

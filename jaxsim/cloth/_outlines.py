@@ -119,13 +119,15 @@ class _Outline:
 
     def divide(self, spacing: float) -> np.ndarray:
         """The boundary's vertices, as weights of the points."""
-        ends = {int(end) for points, _ in self._runs.values() for end in points[[0, -1]]}
-        ends |= {i for i in np.flatnonzero(self.sharp).tolist() if i not in self._owners}
+        sewn = {int(end) for points, _ in self._runs.values() for end in points[[0, -1]]}
+        ends = sewn | {i for i in np.flatnonzero(self.sharp).tolist() if i not in self._owners}
         starts, rows = sorted(ends or {0}), []
         for start, end in pairwise([*starts, starts[0] + self.count]):
             points = np.arange(start, end + 1) % self.count
             along = self.along(points)
-            parts = self._runs[start][1] if start in self._runs else _parts(along[-1], spacing)
+            # An opening between two seams, such as a cuff, would close if it were a single edge.
+            least = 2 if {start, end % self.count} <= sewn else 1
+            parts = self._runs.get(start, (points, max(least, _parts(along[-1], spacing))))[1]
             places = np.interp(np.arange(parts) / parts * along[-1], along, np.arange(len(points)))
             before, blend = places.astype(int), np.zeros((parts, self.count))
             blend[np.arange(parts), points[before]] = 1 - places % 1

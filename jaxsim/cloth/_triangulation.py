@@ -8,6 +8,8 @@ import numpy as np
 from jaxsim.cloth._topology import shared_sides
 
 _SMOOTHINGS = 4
+# In a polygon of unit size, three points that span less area than this are in a line.
+_ON_LINE = 1e-14
 
 
 def fill(
@@ -24,9 +26,8 @@ def fill(
         while len(chords := _chords(faces, count)):
             points = np.vstack([points, points[chords].mean(axis=1)])
             faces = _delaunay(name, points, count, spacing)
-        matrix = laplacian(faces, len(points))
         if remaining:
-            points[count:] -= (matrix @ points / matrix.diagonal()[:, None])[count:] / 2
+            points = _smoothed(points, faces, count)
 
     if len(points) == count:
         return points, faces, blend
@@ -49,6 +50,20 @@ def laplacian(faces: np.ndarray, count: int, weights: np.ndarray | None = None) 
     links = csr_array((values, (start, end)), (count, count))
     links += links.T
     return (diags_array(links.sum(axis=1)) - links).tocsr()
+
+
+def _smoothed(points: np.ndarray, faces: np.ndarray, count: int) -> np.ndarray:
+    """Inner points go halfway to their neighbours' mean, unless that would crush a face."""
+
+    def areas(points: np.ndarray) -> np.ndarray:
+        return np.linalg.det(points[faces[:, 1:]] - points[faces[:, :1]])
+
+    matrix = laplacian(faces, len(points))
+    moves, least = -(matrix @ points) / (2 * matrix.diagonal()[:, None]), areas(points) / 2
+    moves[:count] = 0
+    while moves[crushed := faces[areas(points + moves) < least]].any():
+        moves[crushed] = 0
+    return points + moves
 
 
 def _cotangent_laplacian(points: np.ndarray, faces: np.ndarray) -> Any:
@@ -117,8 +132,8 @@ def _with_sides(points: np.ndarray, faces: np.ndarray, count: int) -> np.ndarray
     def cross(a: Any, b: Any, c: Any, d: Any) -> Any:
         def straddle(p: Any, q: Any, r: Any, s: Any) -> Any:
             line = (points[q] - points[p]).conjugate()
-            turns = ((points[r] - points[p]) * line).imag * ((points[s] - points[p]) * line).imag
-            return turns < -1e-24
+            one, other = (((points[x] - points[p]) * line).imag for x in (r, s))
+            return (np.minimum(one, other) < -_ON_LINE) & (np.maximum(one, other) > _ON_LINE)
 
         return straddle(a, b, c, d) & straddle(c, d, a, b)
 

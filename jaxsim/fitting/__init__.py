@@ -1,5 +1,14 @@
 """Whole fitting jobs."""
 
+from jaxsim.fitting._measured import MeasuredFabric, fabric_from_tests
+from jaxsim.fitting._strips import SimulatedCurve, simulate_tests
 from jaxsim.fitting._trajectory import FabricFit, fabric_from_trajectory
 
-__all__ = ["FabricFit", "fabric_from_trajectory"]
+__all__ = [
+    "FabricFit",
+    "MeasuredFabric",
+    "SimulatedCurve",
+    "fabric_from_tests",
+    "fabric_from_trajectory",
+    "simulate_tests",
+]

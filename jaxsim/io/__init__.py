@@ -1,6 +1,7 @@
 """Files: meshes, materials, images, recordings and animations. All of this runs on the host."""
 
 from jaxsim.io._animation import save_animation
+from jaxsim.io._fabric_tests import Curve, FabricTests, StripTest, load_fabric_tests
 from jaxsim.io._gripper import GripperPath, load_gripper_path
 from jaxsim.io._images import load_image, save_image
 from jaxsim.io._meshes import load_mesh, save_mesh
@@ -10,9 +11,13 @@ from jaxsim.io._recording import Recording
 from jaxsim.io._trajectory import load_trajectory, save_trajectory
 
 __all__ = [
+    "Curve",
+    "FabricTests",
     "GripperPath",
     "PointCloud",
     "Recording",
+    "StripTest",
+    "load_fabric_tests",
     "load_gripper_path",
     "load_image",
     "load_mesh",

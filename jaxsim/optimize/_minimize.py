@@ -195,15 +195,23 @@ def _finished(step: _Step, tolerance: float | None) -> Reason | None:
 
 
 def _troubles(result: Result) -> Iterator[str]:
+    reports = _diagnostics_in(result.aux)
+    failed = [d for d in reports if d.converged is not None and not np.all(d.converged)]
+
     def most(field: str) -> Any:
-        return max((np.max(getattr(d, field)) for d in _diagnostics_in(result.aux)), default=0)
+        return max((np.max(getattr(d, field)) for d in reports), default=0)
 
     if result.reason not in ("completed", "converged"):
         yield (
             f"minimize stopped early ({result.reason}) after {len(result.losses)} good steps, "
             "and kept the last good parameters."
         )
-    if most("residual") > _LARGE_RESIDUAL:
+    if failed:
+        yield (
+            "cloth.settle did not converge, and without a resting shape there is no gradient. "
+            "Call it outside minimize to see why."
+        )
+    elif most("residual") > _LARGE_RESIDUAL:
         yield (
             f"The solver's residual is {most('residual'):.0%}, so the cloth was that much softer "
             "than its material. Use more substeps; cloth.suggest_substeps says how many."

@@ -1,4 +1,4 @@
-"""Still pictures of a fit, as PNG files."""
+"""Still pictures of fits, as PNG files."""
 
 import os
 from collections.abc import Mapping
@@ -9,6 +9,7 @@ import numpy as np
 from jaxsim import _atomic
 from jaxsim._checks import Numbers
 from jaxsim.geometry import Mesh
+from jaxsim.io import Curve, FabricTests
 from jaxsim.viz._drawing import draw, poses, view_of
 
 if TYPE_CHECKING:
@@ -61,6 +62,37 @@ def save_comparison(
         axes.imshow(draw(shape, faces, view, 500, colours=colours))
         axes.set_axis_off()
     figure.colorbar(scale, ax=figure.axes, label="distance from the target, mm", shrink=0.8)
+    _save(path, figure)
+
+
+def save_strip_tests(
+    path: str | os.PathLike[str],
+    tests: FabricTests,
+    simulated: Mapping[tuple[str, str], Curve] | None = None,
+    *,
+    title: str = "",
+) -> None:
+    """Plot each stretch test's pulls as a PNG, with any curves from `fitting.simulate_tests`."""
+    keys = [key for key in tests.strips if key[1].startswith("S")]
+    if not keys:
+        raise ValueError("tests has no stretch test to plot.")
+    rows, columns = sorted({name for _, name in keys})[::-1], list(dict(keys))
+    figure = _figure(3.2 * len(columns), 2.6 * len(rows))
+    figure.suptitle(title, parse_math=False)
+    for key in keys:
+        strip, place = tests.strips[key], rows.index(key[1]) * len(columns) + columns.index(key[0])
+        axes = figure.add_subplot(len(rows), len(columns), place + 1)
+        curves = [(pull, "0.6", "measured") for pull in strip.loading]
+        curves += [(simulated[key], "C0", "simulated")] if simulated and key in simulated else []
+        lines = {
+            label: axes.plot(100 * (curve.distances / strip.length - 1), curve.forces, colour)[0]
+            for curve, colour, label in curves
+        }
+        axes.set(xlabel="strain, %", ylabel="force, N")
+        axes.set_title(f"{key[0]}, {100 * strip.length:.0f} cm", parse_math=False)
+        axes.grid(alpha=0.3)
+        if not place:
+            axes.legend(lines.values(), lines)
     _save(path, figure)
 
 
