@@ -20,7 +20,7 @@ def in_double(fn: Callable[..., Any], dtype: Any, *args: Any) -> Any:
 
     `fn` must not close over traced values. To keep a result exact, return `to_bits` of it.
     """
-    if jax.config.jax_enable_x64:
+    if jax.dtypes.canonicalize_dtype(jnp.float64) == jnp.float64:
         return _cast(fn(*_cast(args, jnp.float64)), dtype)
     leaves, structure = jax.tree.flatten(args)
     found = []

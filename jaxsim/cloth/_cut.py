@@ -84,7 +84,9 @@ def find_cut(
             )
         warp = None
     return Cut(
-        *(jnp.asarray(table, jnp.int32) for table in (kept, triangles, topology.sides)),
+        jnp.asarray(kept, jnp.int32),
+        jnp.asarray(triangles, jnp.int32),
+        jnp.asarray(topology.sides, jnp.int32),
         None if pattern is None else jnp.asarray(pattern_rows(mesh)[kept], jnp.int32),
         None if warp is None else jnp.asarray(warp, mesh.vertices.dtype),
         grainless=0 if warp is None else grainless,
@@ -103,7 +105,8 @@ def _warp(
     flat = None if layout is None else _edges(layout[pattern_rows(mesh)[kept]])
     if given.shape[1] == 3:
         multiples = _as_multiples(given, _edges(np.asarray(mesh.vertices)[mesh.faces][kept]))
-        return multiples if pattern is None else np.einsum("te,tex->tx", multiples, flat)
+        in_mesh = pattern is None or flat is None
+        return multiples if in_mesh else np.sum(multiples[..., None] * flat, axis=1)
     if flat is None:
         raise ValueError(
             "grain is a direction in the UV layout, but the mesh has no UVs. "

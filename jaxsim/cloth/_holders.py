@@ -33,7 +33,8 @@ def on_holders(
     model: Model, grips: tuple[Grip, ...] | None, positions: Array, forces: Array
 ) -> dict[str, Any]:
     """`Diagnostics`' fields, from the `(n, 3)` forces that nothing but a holder balances."""
-    taken, totals = jnp.zeros(len(positions), bool), []
+    taken = jnp.zeros(len(positions), bool)
+    totals: list[Array] = []
     for grip in reversed(grips or ()):  # of two grippers on one vertex, the later one holds it
         own = jnp.where(((grip.held > 0) & ~taken)[:, None], forces, 0)
         torques = jnp.cross(positions - grip.position[None], own)

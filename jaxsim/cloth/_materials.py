@@ -81,7 +81,7 @@ class Springs:
 
 Material: TypeAlias = Fabric | Springs
 
-#: Round figures of the right order for each kind of fabric: starting points, not measurements.
+#: Our own round estimates for each kind of fabric. They are starting points: none was measured.
 FABRICS: Mapping[str, Fabric] = MappingProxyType(
     {
         "silk": Fabric(density=0.06, stretch=300.0, bending=1e-6),

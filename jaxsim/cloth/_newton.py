@@ -91,7 +91,7 @@ def find_rest(statics: Statics, start: Array, edge: Array, max_steps: Array) -> 
 
 def _first(statics: Statics, start: Array, edge: Array) -> _Search:
     recent, zero = statics.walls.no_faces(start.shape[1]), jnp.zeros_like(edge)
-    gaps = jnp.zeros((statics.walls.count, start.shape[1]), start.dtype)
+    gaps = jnp.zeros((statics.walls.number, start.shape[1]), start.dtype)
     tables = [
         (kind.strains, 3 * kind.colouring.arity - 3, kind.stiffness) for kind in statics.constraints
     ]

@@ -141,7 +141,7 @@ def _with_sides(points: np.ndarray, faces: np.ndarray, count: int) -> np.ndarray
         edges = np.array([edge for edge in tips if edge[0] < edge[1]])
         waiting = deque(edges[cross(a, b, *edges.T)].tolist())
         for _ in range(10 * len(waiting) ** 2):
-            if not waiting or _on_boundary(*waiting[0], count):
+            if not waiting or _on_boundary(waiting[0][0], waiting[0][1], count):
                 break
             p, q = waiting.popleft()
             r, s = tips[p, q], tips[q, p]

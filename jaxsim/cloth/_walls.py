@@ -38,7 +38,7 @@ class Walls(NamedTuple):
     softness: Array | None
 
     @property
-    def count(self) -> int:
+    def number(self) -> int:
         return sum(map(_walls_in, self.obstacles))
 
     def inside(self, gaps: Array, free: Array) -> Array:

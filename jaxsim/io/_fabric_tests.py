@@ -81,14 +81,14 @@ def load_fabric_tests(path: FilePath) -> FabricTests:
                     strips[direction, name] = strip
         if not strips:
             raise ContentError("it has no measurements: no strip test in raw_data has samples.")
-        tests = FabricTests(_positive(raw.get("M"), "raw_data.M, the mass,") * _GRAM, strips)
+        density = _positive(raw.get("M"), "raw_data.M, the mass,") * _GRAM
     for (direction, name), strip in strips.items():
         if name[0] == "S" and not _slack(strip.loading[0], strip.length).size:
             warn(
                 f"{os.fspath(path)}: the {direction} strip of {name} starts taut, so the sensor's "
                 "offset is unknown, and is left in its forces."
             )
-    return tests
+    return FabricTests(density, strips)
 
 
 def _parse(data: bytes) -> Any:

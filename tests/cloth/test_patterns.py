@@ -186,7 +186,7 @@ def test_a_bad_pattern_is_named(call, message):
 @pytest.mark.validate
 def test_a_sewn_shirt_settles_on_a_hanger():
     garment = shirt(0.06)
-    bar = cloth.CapsuleCollider((0, 0.5, 0), 0.03, 0.7, rotation=(0, 0, np.pi / 2), friction=0.0)
+    bar = cloth.CapsuleCollider((0, 0.53, 0), 0.025, 0.4, rotation=(0, 0, np.pi / 2), friction=0.0)
     model = cloth.build(
         garment.mesh, pattern=garment.pattern, thickness=0.005, pinned=garment.vertex_of[0][[9, 33]]
     )

@@ -14,7 +14,8 @@ from jaxsim import cloth, devices, geometry, io, optimize, testing
 
 FABRIC, WORLD = cloth.Fabric(0.2, 60.0, 2e-4), cloth.World()
 STIFF = cloth.Fabric(0.1, 3500.0, 5e-6, warp=3500.0, weft=1400.0, shear=20.0)
-BALL = cloth.SphereCollider((0.15, -0.14, 0.1), 0.1, friction=0.0)
+# Its rotation has no effect, so differences of it are only noise. Integers are not differentiated.
+BALL = cloth.SphereCollider((0.15, -0.14, 0.1), 0.1, friction=0.0, rotation=(0, 0, 0))
 
 
 def settled(model, fabric=FABRIC, world=WORLD, state=None, **options):
