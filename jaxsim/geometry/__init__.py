@@ -1,14 +1,17 @@
-"""Triangle meshes, analytic shapes and transforms."""
+"""Triangle meshes, closest points on them, analytic shapes and transforms."""
 
 from jaxsim.geometry._mesh import Mesh, grid_mesh, triangle_mesh
+from jaxsim.geometry._projection import ClosestPoint, closest_point
 from jaxsim.geometry._shapes import Disk, Rectangle, Sphere
 from jaxsim.geometry._transforms import rotate, scale, translate
 
 __all__ = [
+    "ClosestPoint",
     "Disk",
     "Mesh",
     "Rectangle",
     "Sphere",
+    "closest_point",
     "grid_mesh",
     "rotate",
     "scale",

@@ -117,7 +117,7 @@ def measure(mesh: Skin, points: V3, progress: Array, faces: Array) -> Nearby:
     """The distance to the given faces, which must be the nearest ones for its sign to hold."""
     columns = columns_at(mesh.corners, faces)
     a, b, c = _corners_at(columns, progress)
-    s, t, offset = materialize(_closest(points, a, b, c))
+    s, t, offset = materialize(closest_on_face(points, a, b, c))
     weights = (1 - s - t, s, t)
 
     on = [weight < _BORDER for weight in weights]
@@ -168,7 +168,8 @@ def _corners_at(columns: Sequence[Array], progress: Array) -> list[V3]:
     return [vectors[k] + vectors[k + 3] * progress for k in range(3)] if vectors[3:] else vectors
 
 
-def _closest(point: V3, a: V3, b: V3, c: V3) -> tuple[Array, Array, V3]:
+def closest_on_face(point: V3, a: V3, b: V3, c: V3) -> tuple[Array, Array, V3]:
+    """The weights of b and c at the closest point of a triangle, and the offset from there."""
     p, u, v = point - a, a - b, a - c
     products = jnp.broadcast_arrays(u.dot(u), u.dot(v), v.dot(v), p.dot(u), p.dot(v))
     s, t = materialize(closest_parameters(*materialize(products)))
@@ -176,7 +177,7 @@ def _closest(point: V3, a: V3, b: V3, c: V3) -> tuple[Array, Array, V3]:
 
 
 def _to_face(probe: tuple[V3, Array], columns: Sequence[Array]) -> Array:
-    offset = _closest(probe[0], *_corners_at(columns, probe[1]))[2]
+    offset = closest_on_face(probe[0], *_corners_at(columns, probe[1]))[2]
     return offset.dot(offset)
 
 
@@ -187,3 +188,6 @@ def _to_box(probe: tuple[V3, Array], bounds: Sequence[Array]) -> Array:
 
 
 _MEASURE = Measure(lambda query: (V3(*query[:3]), query[3]), _to_box, _to_face)
+#: Squared distances from a point's three columns to a triangle's nine, and to a point's three.
+TO_FACES = Measure(lambda query: (V3(*query), None), _to_box, _to_face)
+TO_POINTS = TO_FACES._replace(to_item=lambda probe, point: _to_box(probe, (*point, *point)))
