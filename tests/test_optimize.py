@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from scipy import special
+from scipy.spatial import KDTree
 
 from jaxsim import cloth, optimize
 from jaxsim.testing import assert_gradients_match
@@ -188,3 +190,79 @@ def test_chamfer_derivatives_match_differences_and_vanish_on_equal_clouds(float6
 def test_chamfer_refuses_wrong_shapes(shape):
     with pytest.raises(ValueError, match="target"):
         optimize.chamfer(np.ones((4, 3)), np.ones(shape))
+
+
+def gappy_clouds(sizes, dimensions=3):
+    """Two clouds with NaN in about a third of their points, and the masks of the others."""
+    random = np.random.default_rng(2)
+    masks = [random.random(size) < 0.7 for size in sizes]
+    clouds = [np.where(m[:, None], random.normal(size=(len(m), dimensions)), np.nan) for m in masks]
+    return clouds, dict(zip(("points_mask", "target_mask"), masks, strict=True))
+
+
+def huber_side(points, target, delta):
+    """One side's loss and its gradients for both clouds, through SciPy's tree."""
+    rows, others = (np.flatnonzero(np.isfinite(x[:, 0])) for x in (points, target))
+    distance, index = KDTree(target[others]).query(points[rows])
+    slope = 2 * np.minimum(1, delta / distance)[:, None] * (points[rows] - target[others[index]])
+    gradients = np.zeros_like(points), np.zeros_like(target)
+    np.add.at(gradients[0], rows, slope / len(rows))
+    np.add.at(gradients[1], others[index], -slope / len(rows))
+    return 2 * special.huber(delta, distance).mean(), *gradients
+
+
+@pytest.mark.parametrize(
+    ("sizes", "dimensions", "one_sided"),
+    [
+        ((60, 40), 3, False),
+        ((3000, 2000), 2, True),
+        pytest.param((3000, 2000), 5, True, marks=pytest.mark.slow),
+        pytest.param((50_000, 100), 3, True, marks=pytest.mark.validate),
+        pytest.param((100_000, 10_000), 3, False, marks=pytest.mark.slow),
+    ],
+)
+def test_masked_huber_chamfer_and_its_gradient_match_scipy(float64, sizes, dimensions, one_sided):
+    (a, b), masks = gappy_clouds(sizes, dimensions)
+    delta = np.median(KDTree(b[masks["target_mask"]]).query(a[masks["points_mask"]])[0])
+    expected = huber_side(a, b, delta)
+    if not one_sided:
+        back = huber_side(b, a, delta)
+        expected = expected[0] + back[0], expected[1] + back[2], expected[2] + back[1]
+
+    def loss(a, b, masks):
+        return optimize.chamfer(a, b, one_sided=one_sided, huber=delta, **masks)
+
+    compiled = jax.jit(jax.value_and_grad(loss, argnums=(0, 1))).lower(a, b, masks).compile()
+    chex.assert_trees_all_close(tuple(jax.tree.leaves(compiled(a, b, masks))), expected, atol=1e-12)
+    assert compiled.memory_analysis().temp_size_in_bytes < 50e6
+
+    for name, mask in masks.items():
+        nothing = compiled(a, b, masks | {name: np.zeros_like(mask)})
+        assert not any(np.any(x) for x in jax.tree.leaves(nothing))
+    assert np.isnan(compiled(a, b, masks | {"target_mask": np.ones(len(b), bool)})[0])
+
+
+def test_masked_huber_chamfer_matches_differences_in_both_modes(float64):
+    clouds, masks = gappy_clouds((20, 13))
+
+    def loss(a, b, huber):
+        a, b = (x + gaps * 0 for x, gaps in zip((a, b), clouds, strict=True))
+        return optimize.chamfer(a, b, huber=huber, **masks)
+
+    assert_gradients_match(loss, *map(np.nan_to_num, clouds), 0.8)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, r"points must be finite, but points\[1, 0\] is nan"),
+        ({"points_mask": [False, True]}, r"points\[1, 0\] is nan"),
+        ({"points_mask": [1, 0]}, "points_mask must hold a bool for each of the 2 points"),
+        ({"points_mask": [True, False], "target_mask": [True]}, "target_mask must hold"),
+        ({"points_mask": [True, False], "huber": 0.0}, "huber must be positive"),
+        ({"points_mask": [True, False], "one_sided": "target"}, "one_sided must be True or False"),
+    ],
+)
+def test_chamfer_names_bad_options(options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        optimize.chamfer([[0.0], [np.nan]], np.ones((4, 1)), **options)
