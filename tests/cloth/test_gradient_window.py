@@ -50,7 +50,7 @@ def test_both_modes_are_those_of_chained_rollouts(float64):
     weights = random.normal(size=expected[0].shape)
     gradient = jax.vjp(windowed, *point)[1](weights)
     along = sum(np.sum(g * d) for g, d in zip(gradient, direction, strict=True))
-    assert along == pytest.approx(np.sum(weights * expected[1]), rel=1e-9)
+    np.testing.assert_allclose(along, np.sum(weights * expected[1]), rtol=1e-9)
 
 
 def test_a_fall_remembers_gravity_only_since_the_last_cut():
