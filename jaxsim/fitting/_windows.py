@@ -84,9 +84,14 @@ def _check_fit(model: cloth.Model, positions: np.ndarray) -> None:
             f"The recording has {positions.shape[1]} vertices, but the mesh has {len(rest)}. "
             "It must track every vertex, in the mesh's order."
         )
-    ratio = np.median(first_edges(model, positions[0]) / first_edges(model, model.rest_positions))
+    check_edges("The recording", model, positions[0])
+
+
+def check_edges(name: str, model: cloth.Model, positions: ArrayLike) -> None:
+    """Refuse a pose that no cloth would stretch or shrink to."""
+    ratio = np.median(first_edges(model, positions) / first_edges(model, model.rest_positions))
     if not 2 / 3 < ratio < 3 / 2:
         raise ValueError(
-            f"The recording's edges are {ratio:.4g} times as long as the mesh's. "
+            f"{name}'s edges are {ratio:.4g} times as long as the mesh's. "
             "Check the mesh's scale, and that the vertices are in the same order."
         )
