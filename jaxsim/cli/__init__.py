@@ -36,9 +36,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         )  # fmt: skip
         command.add_argument("-q", "--quiet", action="store_true", help="show no progress bars")
         command.set_defaults(run=module.run)
-    options = parser.parse_args(
-        _values.join_vector(sys.argv[1:] if argv is None else argv, "--wind")
-    )
+    arguments = _values.join_axis(sys.argv[1:] if argv is None else argv, "--up")
+    for option in ("--wind", "--crop-min", "--crop-max"):
+        arguments = _values.join_vector(arguments, option)
+    options = parser.parse_args(arguments)
 
     with warnings.catch_warnings():
         warnings.simplefilter("always", UserWarning)

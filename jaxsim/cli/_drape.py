@@ -7,9 +7,8 @@ from dataclasses import replace
 import numpy as np
 from tqdm import tqdm
 
-from jaxsim import cloth, geometry, io
-from jaxsim.cli import _outputs, _scene, _values
-from jaxsim.cloth._model import MOST_CONTACTS
+from jaxsim import cloth, io
+from jaxsim.cli import _contact, _outputs, _scene, _values
 from jaxsim.io._animation import MAX_FRAMES
 from jaxsim.io._trajectory import MAX_TRAJECTORY_BYTES
 
@@ -20,26 +19,7 @@ _MOST_SUGGESTED = 100_000
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     _scene.add_arguments(parser, pin_default="top")
-    group = parser.add_argument_group("contact")
-    group.add_argument(
-        "--collider", action="append", default=[], metavar="MESH",
-        help="a mesh for the cloth to fall on, in the cloth's coordinates; may be repeated",
-    )  # fmt: skip
-    group.add_argument(
-        "--collider-scale", type=_values.number(0),
-        help="metres per unit of the colliders' files (default: as for the cloth)",
-    )  # fmt: skip
-    group.add_argument(
-        "--self-collision", action="store_true", help="keep the cloth from passing through itself"
-    )
-    group.add_argument(
-        "--thickness", type=_values.number(0),
-        help="the gap from a collider and between layers, in m (default: a fifth of an edge)",
-    )  # fmt: skip
-    group.add_argument(
-        "--max-contacts", type=_values.whole_number(1, MOST_CONTACTS),
-        help="the room for pairs in self-collision (default: 48 a vertex)",
-    )  # fmt: skip
+    _contact.add_arguments(parser)
     group = parser.add_argument_group("time")
     group.add_argument(
         "--frames", type=_values.whole_number(1, MAX_FRAMES), default=90, help="(default: 90)"
@@ -68,16 +48,8 @@ def run(options: argparse.Namespace) -> None:
             f"{options.frames} frames of {len(mesh.vertices):,} vertices are over a trajectory's "
             f"limit of {MAX_TRAJECTORY_BYTES / 2**30:g} GiB. Use fewer --frames."
         )
-    colliders = _load_colliders(options, chosen)
-    if options.max_contacts and not options.self_collision:
-        raise ValueError("--max-contacts is only for self-collision. Add --self-collision.")
-    model = cloth.build(
-        mesh,
-        pinned=_values.pins(options.pin or "top", mesh),
-        self_collision=options.self_collision,
-        thickness=options.thickness,
-        max_contacts=options.max_contacts,
-    )
+    colliders = _contact.load_colliders(options, chosen)
+    model = _contact.build(options, mesh, _values.pins(options.pin or "top", mesh))
     if colliders or options.self_collision:
         chosen |= {"self_collision": options.self_collision, "thickness": float(model.thickness)}
     fabric, frame_dt = _scene.fabric(chosen), 1 / options.fps
@@ -119,17 +91,6 @@ def run(options: argparse.Namespace) -> None:
     if len(motion.positions) < options.frames:
         print(f"Kept the first {len(motion.positions)} frames.")
         raise KeyboardInterrupt
-
-
-def _load_colliders(options: argparse.Namespace, chosen: _scene.Settings) -> list[geometry.Mesh]:
-    """The colliders in metres. This notes them in `chosen`."""
-    if not options.collider:
-        if options.collider_scale:
-            raise ValueError("--collider-scale has nothing to scale. Add --collider MESH.")
-        return []
-    scale = options.collider_scale or chosen["scale"]
-    chosen |= {"colliders": options.collider, "collider_scale": scale}
-    return [io.load_mesh(path, scale=scale) for path in options.collider]
 
 
 def record(

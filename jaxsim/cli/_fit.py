@@ -1,72 +1,90 @@
 """`jaxsim fit`."""
 
 import argparse
+import os
 import warnings
 from dataclasses import replace
 
 import numpy as np
 
 from jaxsim import cloth, fitting, geometry, io
-from jaxsim.cli import _outputs, _scene, _values
+from jaxsim.cli import _contact, _fit_clouds, _outputs, _scene, _values
 
-SUMMARY = "Fit a fabric's stretch and bending to the recorded motion of a mesh."
+SUMMARY = "Fit a fabric's parameters to the tracked motion of a mesh, or to point clouds of it."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    _scene.add_arguments(parser, pin_default="the recording's, or else those that never move")
+    _scene.add_arguments(
+        parser, pin_default="a trajectory's, or those that never move in it; none for clouds"
+    )
+    _contact.add_arguments(parser)
     parser.add_argument(
         "recording",
         metavar="RECORDING",
-        help="a trajectory.npz from drape, or your own .npz or .npy of positions in metres",
+        help="a trajectory.npz from drape, your own .npz or .npy of positions in metres, or a "
+        "folder of point clouds",
     )
     parser.epilog = (
-        "--stretch and --bending are the first guess. Every other value that you do not give is "
-        "taken from the recording, if drape made it."
+        "The values of what is fitted, such as --stretch and --bending, are the first guess. Every "
+        "other value that you do not give is taken from the recording, if drape made it."
     )
     group = parser.add_argument_group("fit")
     group.add_argument(
         "--fps",
         type=_values.number(0.1, 1e5),
-        help="frames a second (default: from the recording's times, or else 60)",
+        help="frames a second (default: from the recording's times, or else 60 for a trajectory)",
     )
-    for name, least, default, description in (
-        ("window", 2, 5, "frames in each window"),
-        ("windows", 1, 3, "the most windows to fit"),
-        ("steps", 1, 30, "the most steps of descent"),
+    for name, least, description in (
+        ("window", 2, "frames in each window of a trajectory (default: 5)"),
+        ("windows", 1, "the most windows of a trajectory to fit (default: 3)"),
+        ("steps", 1, "the most steps of descent (default: 30, or 40 for clouds)"),
     ):
-        group.add_argument(
-            f"--{name}",
-            type=_values.whole_number(least, 10_000),
-            default=default,
-            help=f"{description} (default: {default})",
-        )
+        group.add_argument(f"--{name}", type=_values.whole_number(least, 10_000), help=description)
     group.add_argument(
         "--tolerance",
         type=_values.number(0, 1),
         default=0.02,
         help="the relative stiffness error to aim for, and to warn above (default: 0.02)",
     )
+    group = parser.add_argument_group("a folder of point clouds")
+    for name, keywords in _fit_clouds.OPTIONS.items():
+        group.add_argument(f"--{name}", **keywords)
 
 
 def run(options: argparse.Namespace) -> None:
+    os.stat(options.recording)
+    clouds = os.path.isdir(options.recording)
+    for name in ("window", "windows") if clouds else _fit_clouds.OPTIONS:
+        if getattr(options, name.replace("-", "_")) is not None:
+            raise ValueError(
+                f"--{name} is only for {'a trajectory' if clouds else 'a folder of point clouds'}, "
+                f"but {options.recording} is a {'folder' if clouds else 'file'}."
+            )
+    (_fit_clouds.run if clouds else _fit_trajectory)(options)
+
+
+def _fit_trajectory(options: argparse.Namespace) -> None:
     recording = io.load_trajectory(options.recording)
     # What is to be found must come from the motion, even when the file happens to say it.
     known = {k: v for k, v in recording.settings.items() if k not in ("stretch", "bending")}
     chosen = _scene.settings(options, known)
     mesh = _scene.load_mesh(options, chosen)
     _check_same_cloth(options, mesh, recording)
-    if known.get("colliders") or known.get("self_collision"):
+    colliders = _contact.load_colliders(options, chosen)
+    if (known.get("colliders") and not colliders) or (
+        known.get("self_collision") and not options.self_collision
+    ):
         warnings.warn(
-            "The recording was made with --collider or --self-collision, which fit leaves out. "
-            "The fabric will be wrong if the cloth touches anything but the ground.",
+            "The recording was made with --collider or --self-collision, which fit leaves out "
+            "unless it is given them too. The fabric will be wrong if the cloth touches them.",
             stacklevel=1,
         )
     if options.fps:
         starts_later = recording.times is None or recording.times[0] > 0
         times = (np.arange(len(recording.positions)) + starts_later) / options.fps
         recording = replace(recording, times=times)
-    model = cloth.build(mesh, pinned=_pins(options, mesh, recording))
-    inputs = [options.mesh, options.recording]
+    model = _contact.build(options, mesh, _pins(options, mesh, recording))
+    inputs = [options.mesh, options.recording, *options.collider]
     folder = _outputs.prepare(options.out, _outputs.FIT_FILES, inputs=inputs)
 
     print(
@@ -76,13 +94,11 @@ def run(options: argparse.Namespace) -> None:
     fit = fitting.fabric_from_trajectory(
         model,
         _scene.fabric(chosen),
-        _scene.world(chosen),
+        _scene.world(chosen, colliders),
         recording,
-        window=options.window,
-        windows=options.windows,
-        steps=options.steps,
         tolerance=options.tolerance,
         progress=not options.quiet,
+        **{key: x for key in ("window", "windows", "steps") if (x := getattr(options, key))},
     )
     print_fit(fit)
     _outputs.save_fit(folder, mesh, fit)

@@ -3,12 +3,12 @@
 import json
 import os
 from collections.abc import Iterable
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 
 from jaxsim import _atomic, fitting, geometry, io, viz
+from jaxsim.cli import _scene
 
 MOTION_FILES = ("trajectory.npz", "drape.glb", "drape.gif")
 FIT_FILES = ("fabric.json", "loss.png", "comparison.png")
@@ -38,16 +38,24 @@ def save_motion(folder: Path, mesh: geometry.Mesh, motion: io.Recording, frame_d
     print("Wrote", ", ".join(map(str, paths)))
 
 
-def save_fit(folder: Path, mesh: geometry.Mesh, fit: fitting.FabricFit) -> None:
-    report, losses, comparison = paths = [folder / name for name in FIT_FILES]
-    contents = {"format": "jaxsim.fabric", "version": 1, **asdict(fit.fabric)}
+def save_fabric(
+    path: str | Path, fit: fitting.FabricFit | fitting.CloudFit, **details: object
+) -> None:
+    contents: dict[str, object] = {"format": "jaxsim.fabric", "version": 1}
+    contents |= {name: np.asarray(x).tolist() for name, x in _scene.given(fit.fabric).items()}
     contents["fit"] = {
         "rms_error": fit.error,
         "reason": fit.reason,
         "substeps": fit.substeps,
         "residual": fit.residual,
+        **details,
     }
-    _atomic.write_bytes(report, (json.dumps(contents, indent=2) + "\n").encode())
+    _atomic.write_bytes(path, (json.dumps(contents, indent=2) + "\n").encode())
+
+
+def save_fit(folder: Path, mesh: geometry.Mesh, fit: fitting.FabricFit) -> None:
+    report, losses, comparison = paths = [folder / name for name in FIT_FILES]
+    save_fabric(report, fit)
     parameters = {
         "stretch, N/m": [fabric.stretch for fabric in fit.history],
         "bending, N·m": [fabric.bending for fabric in fit.history],

@@ -52,9 +52,14 @@ def add_arguments(parser: argparse.ArgumentParser, *, pin_default: str) -> None:
             group.add_argument(f"--{name}", type=parse, help=description)
 
 
+def given(material: cloth.Fabric) -> Settings:
+    """The fields that have a value."""
+    return {name: value for name, value in asdict(material).items() if value is not None}
+
+
 def settings(options: argparse.Namespace, recorded: Mapping[str, Any]) -> Settings:
     """Each value from its option, or else the recording, the preset or the default."""
-    chosen: Settings = _DEFAULTS | asdict(cloth.FABRICS[options.fabric])
+    chosen: Settings = _DEFAULTS | given(cloth.FABRICS[options.fabric])
     for name, value in recorded.items():
         if name in _PARSERS and value is not None:
             try:

@@ -67,6 +67,17 @@ def join_vector(arguments: Sequence[str], option: str) -> list[str]:
     return joined
 
 
+def join_axis(arguments: Sequence[str], option: str) -> list[str]:
+    """Tie `option` to a negative axis after it, such as `-y`."""
+    joined: list[str] = []
+    for argument in arguments:
+        if joined[-1:] == [option] and argument in ("-x", "-y", "-z"):
+            joined[-1] += "=" + argument
+        else:
+            joined.append(argument)
+    return joined
+
+
 def pins(text: str, mesh: geometry.Mesh) -> np.ndarray:
     """The vertices that a `--pin` value names. A share counts only those that are in a face."""
     vertices, used = np.asarray(mesh.vertices), np.unique(mesh.faces)
