@@ -90,6 +90,19 @@ def test_drape_lands_on_a_collider_in_the_units_of_the_cloth_and_reports_a_full_
 
 
 @pytest.mark.validate
+def test_fit_models_a_collider_that_it_is_given_and_warns_of_one_that_it_is_not(jaxsim):
+    io.save_mesh("table.obj", box_mesh((100, 2, 100)).transformed(geometry.translate((0, -15, 0))))
+    table = "--collider table.obj --thickness 0.01"
+    scene = "--scale 0.01 --pin top:16% --stretch 50 --bending 2e-4 --frames 20 --substeps 200"
+    assert jaxsim(f"drape sheet.obj {scene} {table}")[::2] == (0, "")
+    fit = "fit sheet.obj jaxsim-drape/trajectory.npz --stretch 100 --bending 4e-4"
+    assert jaxsim(f"{fit} {table}")[::2] == (0, "")
+    report = fitted("jaxsim-fit")
+    np.testing.assert_allclose([report["stretch"], report["bending"]], [50, 2e-4], rtol=0.05)
+    assert "which fit leaves out unless" in jaxsim(f"{fit} --steps 1")[2]
+
+
+@pytest.mark.validate
 def test_wind_blows_a_drape_aside_however_its_numbers_are_typed(jaxsim):
     scene = "sheet.obj --scale 0.01 --pin top:16% --stretch 50 --bending 2e-4 --frames 20"
     for wind in ("-1,2,-4", "-1 2 -4"):

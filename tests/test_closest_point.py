@@ -84,6 +84,7 @@ def total(*arguments):
     return sum(jnp.sum(jnp.sin(x + 1)) for x in floats(*arguments))
 
 
+@pytest.mark.slow
 def test_derivatives_match_differences_over_a_face_and_beyond_each_edge_and_vertex(float64):
     vertices = np.float64(TRIANGLE.vertices)
     weights = jax.jit(floats)(vertices, AROUND)[2]

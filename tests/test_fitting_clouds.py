@@ -142,6 +142,31 @@ def test_a_wrong_model_gets_a_warning_and_wider_uncertainties(side, late):
     assert_honest(found)
 
 
+@pytest.mark.slow
+def test_each_fault_of_a_scene_with_two_grippers_and_a_gust_is_warned_of(float64):
+    clouds, path = still()
+    late = replace(path, positions=path.positions + 1, closed=path.times > clouds[1].time)
+    floor = cloth.PlaneCollider(point=(0.0, -0.23, 0.0))
+    world = cloth.World(drag=1.0, colliders=(floor,), wind=lambda point, t: point[::-1] * 20)
+    model = cloth.build(hanging_sheet(4))
+    clouds = [replace(c, points=np.vstack([c.points, c.points[:500] + 0.2])) for c in clouds]
+    with pytest.warns(UserWarning, match=".") as caught:
+        found = fitting.fabric_from_clouds(
+            model, FABRIC, world, clouds, gripper=[path, late], gripper_radius=RADIUS,
+            start=cloth.initial_state(model), settle=0.02, steps=1, progress=False,
+        )  # fmt: skip
+    said = " ".join(str(warning.message) for warning in caught)
+    for words in (
+        "closed on nothing 0.0667 s into",
+        "Let it settle longer",
+        "inside a collider, at 4 of",
+        "Crop away the background",
+        "used all its steps",
+    ):
+        assert words in said
+    assert (found.after.dtype, len(found.errors)) == (np.float64, 2)
+
+
 def test_ctrl_c_keeps_the_fit_so_far_and_claims_no_certainty(monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt

@@ -215,7 +215,7 @@ def huber_side(points, target, delta):
     ("sizes", "dimensions", "one_sided"),
     [
         ((60, 40), 3, False),
-        ((3000, 2000), 2, True),
+        pytest.param((3000, 2000), 2, True, marks=pytest.mark.slow),
         pytest.param((3000, 2000), 5, True, marks=pytest.mark.slow),
         pytest.param((50_000, 100), 3, True, marks=pytest.mark.validate),
         pytest.param((100_000, 10_000), 3, False, marks=pytest.mark.slow),
