@@ -41,6 +41,19 @@ def test_noisy_recording_with_moving_pins_and_uneven_frames_gives_the_fabric():
     )
 
 
+@pytest.mark.validate
+def test_a_weave_is_scaled_as_a_whole():
+    def weave(stretch, bending):
+        directional = {"weft": stretch / 2, "shear": stretch / 8, "warp_bending": 2 * bending}
+        return cloth.Fabric(0.2, stretch, bending, **directional)
+
+    model = cloth.build(MESH, pinned=[0, 6], grain=(1, 0, 0))
+    motion = run(model, weave(40.0, 3e-4), WORLD, frames=20, substeps=300)
+    found = fitting.fabric_from_trajectory(model, weave(120.0, 1e-4), WORLD, motion, progress=False)
+    expected = jax.tree.leaves(weave(40.0, 3e-4))
+    np.testing.assert_allclose(jax.tree.leaves(found.fabric), expected, rtol=0.05)
+
+
 @pytest.mark.slow
 def test_free_fall_is_said_not_to_determine_the_fabric():
     model = cloth.build(MESH)

@@ -105,6 +105,19 @@ def test_density_cannot_be_told_from_stiffness_in_a_vacuum():
     assert found.fabric.bending / found.fabric.density == pytest.approx(1e-4 / 0.3, rel=0.05)
 
 
+@pytest.mark.validate
+def test_a_weave_is_fitted_by_name_or_in_proportion():
+    model = cloth.build(hanging_sheet(7), grain=(0, 1, 0))
+    guess = replace(FABRIC, bending=3e-4, warp_bending=3e-4, weft_bending=3e-4, weft=200.0)
+    found = fitting.fabric_from_clouds(
+        model, guess, cloth.World(drag=DRAG), recording(7, 0.6), gripper=gripper_path(2),
+        gripper_radius=RADIUS, parameters=("bending", "warp"), progress=False,
+    )  # fmt: skip
+    assert_honest(found, {"bending": 1e-4, "warp": 200.0})
+    assert found.fabric.weft_bending == pytest.approx(1e-4, rel=0.15)
+    assert (found.fabric.weft, found.fabric.shear) == (200, None)
+
+
 def still(frames=4):
     """Clouds of a sheet that hangs without moving, and of the gripper that holds it."""
     points = np.random.default_rng(0).uniform((-0.12, -0.24, 0), (0.12, 0, 0), (1000, 3))

@@ -105,8 +105,9 @@ def fabric_from_clouds(
         clouds: Frames with times, as `io.load_points` gives for a folder. Some may be empty.
         gripper: A path, or one for each gripper, in the clouds' coordinates.
         gripper_radius: A gripper holds the vertices within this many metres of it as it closes.
-        parameters: What to fit: any of the fabric's fields but `poisson`, and "drag", "friction"
-            (of every collider) and "delay".
+        parameters: What to fit: any of the fabric's fields but `poisson` and the stiffenings, and
+            "drag", "friction" (of every collider) and "delay". Stiffnesses along the grain that
+            are not named are scaled with "stretch" and "bending".
         start: The cloth at the first cloud: a `State`, or positions at rest. By default, the mesh.
         settle: Seconds for which the cloth first comes to rest from `start`, with the grippers
             held still. Use it for cloth that already hangs when the recording begins.

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -13,6 +13,7 @@ from jax import Array, lax
 
 from jaxsim import _checks, cloth, io, optimize
 from jaxsim.fitting._descent import REACH, Trial, gauss_newton, tracking_loss
+from jaxsim.fitting._scaling import rescaled
 from jaxsim.fitting._windows import cut_windows, first_edges
 from jaxsim.io._recording import as_recording
 
@@ -72,7 +73,8 @@ def fabric_from_trajectory(
 
     Args:
         model: The cloth. Its pins follow the recording.
-        guess: Where to start, within 100 times of the answer. Its other fields stay as they are.
+        guess: Where to start, within 100 times of the answer. Its stiffnesses along the grain are
+            scaled with `stretch` and `bending`, and its other fields stay as they are.
         world: The surroundings in which the recording was made.
         recording: Every vertex's position in each frame; 60 frames a second if it has no times.
             Without velocities it should start from the rest shape, at rest.
@@ -102,7 +104,7 @@ def fabric_from_trajectory(
 
     def fabric_at(logarithms: Any) -> cloth.Fabric:
         stretch, bending = start * jnp.exp(logarithms)
-        return replace(guess, stretch=stretch, bending=bending)
+        return rescaled(guess, stretch=stretch, bending=bending)
 
     def simulate(logarithms: Array) -> tuple[Array, tuple[Array, ...]]:
         needed = jnp.max(needs * jnp.exp(lax.stop_gradient(logarithms) / 2))
@@ -119,7 +121,7 @@ def fabric_from_trajectory(
 
     def record(logarithms: Array, loss: float, trial: Trial) -> None:
         stretch, bending = (start * jnp.exp(logarithms)).tolist()
-        history.append(replace(guess, stretch=stretch, bending=bending))
+        history.append(rescaled(guess, stretch=stretch, bending=bending))
         losses.append(float(trial.mean_square))
         ends["last"] = (loss, trial)
         ends.setdefault("first", ends["last"])
@@ -169,7 +171,7 @@ def _substeps_needed(
     model: cloth.Model, guess: cloth.Fabric, frame_dt: float, tolerance: float
 ) -> Array:
     """What the guess's stretch and its bending each need. Each grows as the parameter's root."""
-    alone = (replace(guess, bending=0.0), replace(guess, stretch=1e-12 * guess.stretch))
+    alone = (rescaled(guess, bending=0.0), rescaled(guess, stretch=1e-12 * guess.stretch))
     needs = [
         cloth.suggest_substeps(model, f, frame_dt=frame_dt, tolerance=tolerance) for f in alone
     ]

@@ -1,18 +1,20 @@
 """The parameters of a fit, as a vector that is 0 at the guess and counts factors of e."""
 
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxsim import _checks, cloth
+from jaxsim.cloth._materials import BENDINGS, MODULI, along_grain
+from jaxsim.fitting._scaling import rescaled
 
 #: A delay may have either sign, so it is linear in the vector, with this many seconds to a unit.
 _DELAY_UNIT = 0.05
-# Poisson's ratio has no logarithm to search in.
-FABRIC_NAMES = tuple(field.name for field in fields(cloth.Fabric) if field.name != "poisson")
-NAMES = (*FABRIC_NAMES, "drag", "friction", "delay")
+_ALONG_GRAIN = (*MODULI, *BENDINGS)
+# Poisson's ratio and stiffening have either sign, and so no logarithm to search in.
+NAMES = ("density", "stretch", "bending", "damping", *_ALONG_GRAIN, "drag", "friction", "delay")
 
 
 class Scene(NamedTuple):
@@ -50,6 +52,8 @@ class Unknowns:
                     f"but they have {sorted(frictions) or 'none'}."
                 )
             value: Any = frictions.pop()
+        elif name in _ALONG_GRAIN:
+            (value,) = along_grain(self._guess, name)
         else:
             value = getattr(self._world if name == "drag" else self._guess, name)
         _checks.floats(f"The first guess of {name}", value, (), sign="positive")
@@ -74,4 +78,4 @@ class Unknowns:
         if (friction := numbers.pop("friction", None)) is not None:
             colliders = tuple(replace(body, friction=friction) for body in world.colliders)
             world = replace(world, colliders=colliders)
-        return Scene(replace(self._guess, **numbers), world, lag)
+        return Scene(rescaled(self._guess, **numbers), world, lag)
