@@ -8,8 +8,12 @@ import numpy as np
 from jaxsim.io._errors import ContentError
 from jaxsim.io._text import is_number, quoted
 
+#: Such as #N/A, #DIV/0! and #NAME?, in any language. It starts as a comment does.
+SHEET_ERROR = re.compile(r"#(?:n/[ad]|nv|[¡¿]?[^\W\d_][\w/]*[!?])(?=[\s,;|\"]|$)")
 #: How spreadsheets, R, databases and C runtimes write that there is no number.
-_MISSING = re.compile(r"|-|na|#?n/a|null|none|#num!|-?nan\(\w*\)|-?1[.,]#(qnan|ind|inf)0*")
+_MISSING = re.compile(
+    rf"|-|n/?a|null|none|{SHEET_ERROR.pattern}|-?nan\(\w*\)|-?1[.,]#(qnan|ind|inf)0*"
+)
 #: Numbers in which the key could be the decimal mark, as the other mark groups thousands.
 _GROUPED = {
     ".": re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),

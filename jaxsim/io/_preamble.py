@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from jaxsim.io._cells import is_missing, is_numeric
+from jaxsim.io._cells import SHEET_ERROR, is_missing, is_numeric
 from jaxsim.io._errors import ContentError
 from jaxsim.io._headers import UNITS, Heading, heading
 from jaxsim.io._separators import PADDING, SEPARATORS, best_separator, trimmed
@@ -22,7 +22,7 @@ class Header(NamedTuple):
 
 def is_comment(line: str) -> bool:
     """Whether a line, with no padding before it, is a comment and not a spreadsheet's error."""
-    return line.startswith(("#", "//", "%")) and not line.startswith(("#n/a", "#num!"))
+    return line.startswith(("#", "//", "%")) and not SHEET_ERROR.match(line)
 
 
 def first_row(lines: list[str], kept: list[int], quantities: Sequence[str]) -> int:
@@ -33,6 +33,8 @@ def first_row(lines: list[str], kept: list[int], quantities: Sequence[str]) -> i
         if least > 1 and _COUNT.fullmatch(line):
             continue
         cells = [cell for cell in trimmed(line, best_separator([line])) if cell]
+        if place and set(cells) == {"-"}:
+            continue  # a row of units that gives none
         numeric = [is_numeric(cell) or is_missing(cell) for cell in cells]
         if all(numeric):
             return place

@@ -118,7 +118,7 @@ def _lines(data: bytes) -> list[str]:
             line=lines.index(longest) + 1,
         )
     if " #" in text or "\t# " in text:
-        comment = re.compile(r"(?<=\S)( +#(?!n/a)|\t+# ).*")
+        comment = re.compile(rf"(?<=\S)( +(?!{_cells.SHEET_ERROR.pattern})#|\t+# ).*")
         lines = [comment.sub("", line) for line in lines]
     return lines
 
@@ -143,6 +143,9 @@ def _numbering(sample: list[str], separator: str) -> list[str]:
     counted = list(map(str, range(len(cells))))
     if cells == ["", *counted[:-1]]:
         return cells
+    if cells == ["0"]:
+        # Times often start at a bare 0, but never hold it twice.
+        return cells if re.fullmatch(r"\s*0\.0*\s*", sample[1]) else []
     # A row of numbers would have been written like the next.
     return (
         cells if cells == counted and all("." in x for x in trimmed(sample[1], separator)) else []

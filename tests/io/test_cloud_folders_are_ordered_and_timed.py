@@ -80,6 +80,7 @@ def test_a_frame_with_no_valid_point_is_empty(tmp_path):
     "text",
     [
         "0\n0.04\n1.5\n",
+        "0\n0.0\n0.04\n1.5\n",
         "0\n0,04\n1,5\n",
         "Time (s)\n0,00\n0,04\n1,50\n",
         "timestamp_ms\n0\n40\n1500\n",

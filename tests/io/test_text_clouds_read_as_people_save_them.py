@@ -67,12 +67,20 @@ def test_a_scale_that_contradicts_the_header_is_refused(tmp_path):
         load(tmp_path / "a.csv", "x [cm],y [cm],z [cm]\n1,2,3\n", scale=0.001)
 
 
-@pytest.mark.parametrize("missing", ["", "NaN", "-inf", "#N/A", "NA", "-nan(ind)", "1.#QNAN"])
-@pytest.mark.parametrize("separator", ",\t")
+@pytest.mark.parametrize(
+    "missing",
+    ["", "NaN", "-inf", "#N/A", "NA", "-nan(ind)", "1.#QNAN", "#DIV/0!", "#NAME?", "#WERT!"],
+)
+@pytest.mark.parametrize("separator", [",", "\t", ", "])
 def test_a_missing_number_drops_its_point(tmp_path, missing, separator):
     text = f"{missing},1,2\n{rows(',')}1,2,{missing}\n".replace(",", separator)
     cloud = load(tmp_path / "a.txt", text)
     assert (cloud.points.tolist(), cloud.dropped) == (POINTS, 2)
+
+
+def test_a_row_of_units_that_gives_none_is_no_point(tmp_path):
+    cloud = load(tmp_path / "a.csv", f"x,y,z\n-,-,-\n{rows(',')}")
+    assert (cloud.points.tolist(), cloud.dropped) == (POINTS, 0)
 
 
 def test_misses_at_the_start_do_not_shift_the_columns(tmp_path):
