@@ -250,7 +250,8 @@ SOLIDS = {
 )
 def test_cloth_lies_on_a_collider_at_its_thickness(name):
     collider, distances, tolerance = SOLIDS[name]()
-    model = cloth.build(sheet(12, 0.3, at=(0, 0.12, 0)), pinned=[0, 11], thickness=0.004)
+    # Held by two corners alone, it could slide off a ball sideways.
+    model = cloth.build(sheet(12, 0.3, at=(0, 0.12, 0)), pinned=np.arange(12), thickness=0.004)
     rest, report = settled(model, world=cloth.World(colliders=(collider,)))
     assert report.converged
     gaps = distances(np.asarray(rest.positions, np.float64))
