@@ -128,6 +128,7 @@ def test_mesh_in_centimetres_gets_a_hint(jaxsim):
     assert "sheet.obj is 30 m across. If it is in centimetres use --scale 0.01" in err
 
 
+@pytest.mark.slow
 def test_interrupted_drape_keeps_its_frames(jaxsim, monkeypatch):
     step = cloth.step
 

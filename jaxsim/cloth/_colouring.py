@@ -16,7 +16,7 @@ from jaxtyping import Array, Bool, UInt
 from jaxsim._fusion import materialize
 from jaxsim.cloth._permute import permute
 
-#: The most colours times vertices for one kind of constraint. Each costs up to 18 bytes of tables.
+#: The most colours times vertices for one kind of constraint. Each costs up to 21 bytes of tables.
 MAX_SLOTS = 50_000_000
 
 
@@ -30,7 +30,8 @@ class Colouring:
     hops: UInt[Array, "colours size"]  # to each colour's order, from the one before
     returns: UInt[Array, "colours size"]  # the inverse of `hops`
     active: Bool[Array, "colours width"]
-    members: UInt[Array, "colours width"]  # which constraint each is, or 0 where idle
+    members: UInt[Array, " colours*width"]  # which constraint each is; the idle ones count on
+    places: UInt[Array, " colours*width"]  # the inverse of `members`
     arity: int = field(kw_only=True, metadata={"static": True})
 
     def corners(self, values: Array) -> Array:
@@ -44,8 +45,10 @@ class Colouring:
         """Per-constraint values as `(colours, width)`. A single number stays as it is."""
         if not values.ndim:
             return values
-        slotted = values.at[self.members].get(mode="promise_in_bounds")
-        return slotted if idle is None else jnp.where(self.active, slotted, idle)
+        filler = values[:1] if idle is None else jnp.full(1, idle, values.dtype)
+        spare = jnp.broadcast_to(filler, (self.active.size - len(values),))
+        slotted = permute(jnp.concatenate([values, spare]), self.members, self.places)
+        return slotted.reshape(self.active.shape)
 
     def sum_at_vertices(self, values: Array) -> Array:
         """Give each corner its constraint's `(colours, width)` value, and add them by vertex."""
@@ -80,11 +83,13 @@ def colour(constraints: np.ndarray, vertex_count: int) -> Colouring:
         order[label] = np.concatenate([corners, np.flatnonzero(idle).reshape(-1, arity)]).T
         active[label, : len(chosen)], members[label, : len(chosen)] = True, chosen
     order = order.reshape(colours, size)
+    members[~active] = np.arange(len(constraints), members.size)
+    places = _invert(members.reshape(1, -1))[0]
 
     identity = np.arange(size, dtype=order.dtype)[None]
     slots = _invert(order)
     hops = np.take_along_axis(np.vstack([identity, slots])[:-1], order, axis=1)
-    tables = jax.device_put((order, slots, hops, _invert(hops), active, members))
+    tables = jax.device_put((order, slots, hops, _invert(hops), active, members.ravel(), places))
     return Colouring(*tables, arity=arity)
 
 

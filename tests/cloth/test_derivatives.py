@@ -112,6 +112,7 @@ def test_vmap_over_every_argument_matches_a_loop():
     np.testing.assert_allclose(jax.vmap(simulate)(*batch)[0], looped, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_vmap_over_models_with_different_pins_and_gradients_inside():
     models = [cloth.build(bumpy_sheet(), pinned=pins) for pins in ([0, 3], [0, 12])]
 

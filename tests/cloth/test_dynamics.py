@@ -103,12 +103,14 @@ def swing():
 
 @pytest.mark.parametrize("damping", [0.0, 0.1])
 @pytest.mark.parametrize("stretch", [1e1, 1e3, 1e5, 1e7, 1e9])
+@pytest.mark.slow
 def test_light_cloth_is_stable_at_any_stiffness(swing, stretch, damping):
     motion = swing(cloth.Fabric(0.02, stretch, 1e-6, damping=damping))
     assert motion.diagnostics.finite.all()
     assert speeds(motion).max() < 20
 
 
+@pytest.mark.slow
 def test_one_substep_a_frame_still_holds_the_cloth_up():
     model = cloth.build(geometry.grid_mesh(16, 16, size=(0.5, 0.5)), pinned=[0, 15])
     motion = run(model, cloth.Fabric(0.02, 1e9, 1e-6), cloth.World(), frames=180, substeps=1)

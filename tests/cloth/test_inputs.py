@@ -51,6 +51,7 @@ def test_flawed_mesh_gives_one_warning_finite_motion_and_finite_gradients(materi
     assert result.positions[-1, 15, 1] < -0.05
 
 
+@pytest.mark.slow
 def test_winding_does_not_change_the_motion():
     mesh = bumpy_sheet()
     faces = np.array(mesh.faces)
@@ -74,6 +75,7 @@ def test_colours_hold_each_spring_once_and_share_no_vertex(name):
     assert sorted(map(sorted, pairs.tolist())) == sorted(map(sorted, data["springs"].tolist()))
 
 
+@pytest.mark.slow
 def test_mesh_past_65536_vertices_moves_as_its_symmetry_demands():
     model = cloth.build(geometry.grid_mesh(260, 260), pinned=range(260))
     drop = run(model, cloth.Springs(1.0, 1.0), WORLD, frames=1, substeps=8).positions[0, :, 1]

@@ -26,6 +26,7 @@ def hung(**options):
     return cloth.build(bumpy_sheet(), pinned=[0, 3], thickness=0.004, **options)
 
 
+@pytest.mark.slow
 def test_it_ends_where_a_long_rollout_does_with_its_weight_on_the_pins():
     model = hung()
     rest, report = settled(model)

@@ -160,6 +160,7 @@ def test_motion_has_derivatives_for_every_value_and_the_pattern():
     testing.assert_gradients_match(outcome, mottled(8), model.pattern)
 
 
+@pytest.mark.slow
 def test_suggested_substeps_follow_the_stiffest_direction():
     model = cloth.build(geometry.grid_mesh(10, 10))
     plain = cloth.suggest_substeps(model, cloth.Fabric(0.2, 2000.0, 0.0))

@@ -79,6 +79,7 @@ def test_the_mesh_may_be_the_current_one(mesh):
         assert jax.jit(jax.grad(total))(1.0) == 6
 
 
+@pytest.mark.slow
 def test_loops_and_keys_have_second_derivatives_under_jit_and_vmap(mesh, float64):
     def total(a, x):
         def grow(item):

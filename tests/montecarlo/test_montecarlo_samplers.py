@@ -80,7 +80,7 @@ def test_integrate_reads_a_pcg32_in_stream_order_and_no_further():
 
 
 def test_direction_numbers_give_scipys_sobol_points():
-    directions = _sobol._reverse(_sobol._directions())
+    directions = _sobol.reverse_bits(_sobol._directions())
     engine = qmc.Sobol(64, scramble=False, bits=32)
     for bit in range(18):
         # SciPy goes in Gray-code order, so its point 2ᵏ⁺¹ − 1 is direction number k.

@@ -38,6 +38,7 @@ def test_auto_leaves_tiny_and_float64_scenes_to_xla(float64):
     assert [jax.eval_shape(rays.prepare, mesh).backend for mesh in meshes] == ["auto", "xla", "xla"]
 
 
+@pytest.mark.slow
 def test_xla_serves_where_embreex_is_absent(monkeypatch):
     monkeypatch.setattr(_embree, "available", lambda: False)
     scene, ray = rays.prepare(blob()), random_rays(40)

@@ -123,7 +123,7 @@ def test_auto_calls_the_host_only_when_lowered_for_a_cpu():
     text = jax.export.export(jax.jit(jax.vmap(jax.grad(loss))), platforms=["cuda"])(
         SHIFTS
     ).mlir_module()
-    assert "callback" not in text
+    assert "custom_call" not in text
     assert "dot_general" not in text  # which a GPU would round to ten bits
     for backend, calls_host in [("auto", True), ("xla", False)]:
         traced = jax.jit(rays.find_hit).trace(rays.prepare(blob(), backend=backend), random_rays(0))

@@ -30,6 +30,7 @@ def area(half, key=KEY, **options):
     return render.image(scene, CAMERA, key=key, max_depth=1, **options)[..., 0].sum() / 16
 
 
+@pytest.mark.slow
 def test_a_squares_area_has_its_gradient_under_vmap():
     halves = jnp.array([0.4, 0.9, 1.3])
     values, slopes = jax.jit(jax.vmap(jax.value_and_grad(area)))(halves, jax.random.split(KEY, 3))
@@ -72,6 +73,7 @@ def test_a_second_derivative_is_refused(outer):
         jax.eval_shape(outer(jax.grad(area)), 1.0)
 
 
+@pytest.mark.slow
 def test_a_plain_render_and_a_colours_derivative_pay_for_neither_edge_term():
     def program(differentiate, **options):
         def picture(tint):

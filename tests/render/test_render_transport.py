@@ -186,6 +186,7 @@ def test_textures_of_one_value_render_as_that_value():
     np.testing.assert_allclose(textured, plain, rtol=2e-3)
 
 
+@pytest.mark.slow
 def test_an_empty_scene_shows_its_environment_or_nothing():
     def image(sky, x):
         environment = None if sky is None else render.Environment(sky)
