@@ -2,23 +2,22 @@
 
 import numpy as np
 
-from jaxsim import _atomic, fitting, geometry
+from jaxsim import fitting, geometry
 from jaxsim.viz._drawing import view_of
+from jaxsim.viz._figures import new_figure, save_png
 
 _MOST_POINTS = 4000
 
 
 def save(path: str, mesh: geometry.Mesh, fit: fitting.CloudFit) -> None:
     """Draw the frame that the fit changed most, with each point coloured by its distance."""
-    from matplotlib.figure import Figure
-
     frame = np.sum((fit.before - fit.after) ** 2, axis=(1, 2)).argmax()
     cloud, poses = fit.clouds[frame], {"guess": fit.before[frame], "fit": fit.after[frame]}
     points = np.random.default_rng(0).permutation(cloud.points)[:_MOST_POINTS]
     view = view_of(np.stack([*poses.values()]))
     left, bottom = view.centre[:2] - 0.6 * view.span
 
-    figure = Figure(figsize=(9.5, 4.6), dpi=110, layout="constrained")
+    figure = new_figure(9.5, 4.6)
     figure.suptitle(cloud.name, parse_math=False)
     for axes, (title, pose) in zip(figure.subplots(1, 2), poses.items(), strict=True):
         distances = geometry.closest_point(mesh.with_vertices(pose), points).distance
@@ -30,5 +29,4 @@ def save(path: str, mesh: geometry.Mesh, fit: fitting.CloudFit) -> None:
         axes.axis((left, left + 1.2 * view.span, bottom, bottom + 1.2 * view.span))
         axes.set_axis_off()
     figure.colorbar(dots, ax=figure.axes, label="distance from the cloth, mm", extend="max")
-    with _atomic.replacing(path) as file:
-        figure.savefig(file, format="png")
+    save_png(path, figure)

@@ -25,7 +25,7 @@ def save_losses(
 ) -> None:
     """Plot the loss at each step as a PNG, and beside it any `parameters`, by their labels."""
     curves = [(label, losses), *(parameters or {}).items()]
-    figure = _figure(3.8 * len(curves), 3.2)
+    figure = new_figure(3.8 * len(curves), 3.2)
     for index, (name, curve) in enumerate(curves):
         values = np.asarray(curve, float)
         if values.ndim != 1 or not values.size:
@@ -36,7 +36,7 @@ def save_losses(
         axes.locator_params(axis="x", integer=True)
         axes.set_title(name, parse_math=False)
         axes.grid(alpha=0.3)
-    _save(path, figure)
+    save_png(path, figure)
 
 
 def save_comparison(
@@ -52,7 +52,7 @@ def save_comparison(
     scale = cm.ScalarMappable(colors.Normalize(0, top), "YlOrRd")
     view, faces = view_of(shapes), np.asarray(mesh.faces)
 
-    figure = _figure(11.5, 3.9)
+    figure = new_figure(11.5, 3.9)
     for index, (title, shape, distance) in enumerate(zip(named, shapes, millimetres, strict=True)):
         colours = None
         if index:
@@ -62,7 +62,7 @@ def save_comparison(
         axes.imshow(draw(shape, faces, view, 500, colours=colours))
         axes.set_axis_off()
     figure.colorbar(scale, ax=figure.axes, label="distance from the target, mm", shrink=0.8)
-    _save(path, figure)
+    save_png(path, figure)
 
 
 def save_strip_tests(
@@ -77,7 +77,7 @@ def save_strip_tests(
     if not keys:
         raise ValueError("tests has no stretch test to plot.")
     rows, columns = sorted({name for _, name in keys})[::-1], list(dict(keys))
-    figure = _figure(3.2 * len(columns), 2.6 * len(rows))
+    figure = new_figure(3.2 * len(columns), 2.6 * len(rows))
     figure.suptitle(title, parse_math=False)
     for key in keys:
         strip, place = tests.strips[key], rows.index(key[1]) * len(columns) + columns.index(key[0])
@@ -93,15 +93,15 @@ def save_strip_tests(
         axes.grid(alpha=0.3)
         if not place:
             axes.legend(lines.values(), lines)
-    _save(path, figure)
+    save_png(path, figure)
 
 
-def _figure(width: float, height: float) -> "Figure":
+def new_figure(width: float, height: float) -> "Figure":
     from matplotlib.figure import Figure
 
     return Figure(figsize=(width, height), dpi=110, layout="constrained")
 
 
-def _save(path: str | os.PathLike[str], figure: "Figure") -> None:
+def save_png(path: str | os.PathLike[str], figure: "Figure") -> None:
     with _atomic.replacing(path) as file:
         figure.savefig(file, format="png")
