@@ -72,7 +72,7 @@ def test_what_a_fit_lacks_is_named(made_up):
 def test_the_plot_shows_a_simulated_curve_only_when_given_one(made_up, tmp_path):
     tests, blues = only(made_up(), lambda direction, _: direction == "warp"), []
     for curves in None, {("warp", "S1"): tests.strips["warp", "S1"].relaxing[0]}:
-        viz.save_strip_tests(tmp_path / "strips.png", tests, curves, title=r"$\not maths$")
+        viz.plot_strip_tests(tests, curves, title=r"$\not maths$").save(tmp_path / "strips.png")
         red, _, blue = np.asarray(Image.open(tmp_path / "strips.png").convert("RGB"), int).T
         blues.append(np.sum(blue - red > 100))
     assert blues[0] == 0 < blues[1]

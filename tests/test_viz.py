@@ -33,13 +33,13 @@ def test_nearer_face_hides_the_farther_and_the_two_sides_differ(tmp_path, top):
 
 
 def test_labels_with_markup_stay_text(tmp_path):
-    viz.save_losses(tmp_path / "loss.png", [3, 0, -1], label=r"$\nonsense{$")
+    viz.plot_losses([3, 0, -1], label=r"$\nonsense{$").save(tmp_path / "loss.png")
     with Image.open(tmp_path / "loss.png") as picture:
         assert picture.convert("L").getextrema() == (0, 255)
 
 
 def test_comparison_colours_the_pose_that_misses(tmp_path):
-    viz.save_comparison(tmp_path / "fit.png", SHEET, FALL[0], FALL[1], FALL[0])
+    viz.plot_comparison(FALL[0], FALL[1], FALL[0], mesh=SHEET).save(tmp_path / "fit.png")
     with Image.open(tmp_path / "fit.png") as picture:
         pixels = np.asarray(picture.convert("RGB"), int)
     red = (pixels[..., 0] > pixels[..., 1] + 60).sum(axis=0)

@@ -37,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         command.add_argument("-q", "--quiet", action="store_true", help="show no progress bars")
         command.set_defaults(run=module.run)
     arguments = _values.join_axis(sys.argv[1:] if argv is None else argv, "--up")
-    for option in ("--wind", "--crop-min", "--crop-max"):
+    for option in ("--wind", "--light", "--crop-min", "--crop-max"):
         arguments = _values.join_vector(arguments, option)
     options = parser.parse_args(arguments)
 

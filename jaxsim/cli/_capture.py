@@ -32,8 +32,6 @@ OPTIONS: dict[str, dict[str, Any]] = {
         "help": "the 4×4 matrix from the clouds' coordinates to the others', in m, row by row",
     },
     "up": {"choices": AXES, "help": "the axis that points up, in every file (default: y)"},
-    "times": {"metavar": "FILE", "help": "each frame's time (default: the folder's times.csv)"},
-    "pattern": {"help": "which files are the frames, such as 'depth*.png'"},
     "intrinsics": {
         "metavar": "JSON", "help": "of depth images (default: the folder's intrinsics.json)",
     },

@@ -5,7 +5,7 @@ import math
 from dataclasses import replace
 
 from jaxsim import cloth, fitting, geometry
-from jaxsim.cli import _drape, _fit, _outputs
+from jaxsim.cli import _demo_video, _drape, _fit, _fit_video, _outputs
 from jaxsim.fitting._trajectory import CHUNK
 
 SUMMARY = "Swing a sheet of cloth, then recover its fabric from the motion. Needs no files."
@@ -14,13 +14,25 @@ _SIDE, _FRAMES, _FRAME_DT, _TOLERANCE = 16, 90, 1 / 60, 0.02
 _TRUTH = cloth.Fabric(density=0.2, stretch=100.0, bending=1e-4, damping=2e-3)
 _GUESS = replace(_TRUTH, stretch=300.0, bending=1e-4 / 3)
 _WORLD = cloth.World(drag=1.0)
+_VIDEO_OPTIONS = ("seed", "masks", "no-edges")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """The demo has no options of its own."""
+    group = parser.add_argument_group("from pixels")
+    group.add_argument(
+        "--video", action="store_true",
+        help="film a flag instead, and recover its fabric and the wind from the frames",
+    )  # fmt: skip
+    for name in _VIDEO_OPTIONS:
+        group.add_argument(f"--{name}", **_fit_video.OPTIONS[name])
 
 
 def run(options: argparse.Namespace) -> None:
+    if options.video:
+        return _demo_video.run(options)
+    for name in _VIDEO_OPTIONS:
+        if getattr(options, name.replace("-", "_")) is not None:
+            raise ValueError(f"--{name} is only for the demo with --video.")
     folder = _outputs.prepare(options.out, (*_outputs.MOTION_FILES, *_outputs.FIT_FILES))
     mesh = geometry.grid_mesh(_SIDE, _SIDE, size=(0.5, 0.5))
     model = cloth.build(mesh, pinned=[0, _SIDE - 1])
@@ -34,7 +46,7 @@ def run(options: argparse.Namespace) -> None:
         model, _TRUTH, _WORLD,
         frames=_FRAMES, substeps=substeps, frame_dt=_FRAME_DT, progress=not options.quiet,
     )  # fmt: skip
-    _outputs.save_motion(folder, mesh, motion, _FRAME_DT)
+    _outputs.save_motion(folder, mesh, model, _WORLD, motion, _FRAME_DT)
     if len(motion.positions) < _FRAMES:
         raise KeyboardInterrupt
 

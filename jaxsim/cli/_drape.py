@@ -12,7 +12,7 @@ from jaxsim.cli import _contact, _outputs, _scene, _values
 from jaxsim.io._animation import MAX_FRAMES
 from jaxsim.io._trajectory import MAX_TRAJECTORY_BYTES
 
-SUMMARY = "Let a mesh fall from rest, and write its motion as .npz, GLB and GIF."
+SUMMARY = "Let a mesh fall from rest, and write its motion as .npz, GLB, GIF and HTML."
 
 _MOST_SUGGESTED = 100_000
 
@@ -70,8 +70,9 @@ def run(options: argparse.Namespace) -> None:
         f"Draping {len(mesh.vertices):,} vertices ({len(model.pinned):,} pinned) for "
         f"{options.frames} frames of {substeps:,} substeps."
     )
+    world = _scene.world(chosen, colliders)
     motion, residual = record(
-        model, fabric, _scene.world(chosen, colliders),
+        model, fabric, world,
         frames=options.frames, substeps=substeps, frame_dt=frame_dt, progress=not options.quiet,
     )  # fmt: skip
     print(f"Stiffness error: at most {residual:.1%}.")
@@ -87,7 +88,7 @@ def run(options: argparse.Namespace) -> None:
         crossings = int(cloth.count_crossings(model, motion.positions[-1]))
         print(f"Edges through a face in the last frame: {crossings:,}.")
     motion = replace(motion, settings=chosen | {"substeps": substeps})
-    _outputs.save_motion(folder, mesh, motion, frame_dt)
+    _outputs.save_motion(folder, mesh, model, world, motion, frame_dt)
     if len(motion.positions) < options.frames:
         print(f"Kept the first {len(motion.positions)} frames.")
         raise KeyboardInterrupt

@@ -4,13 +4,28 @@ import argparse
 import os
 import warnings
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from jaxsim import cloth, fitting, geometry, io
-from jaxsim.cli import _contact, _fit_clouds, _outputs, _scene, _values
+from jaxsim.cli import _contact, _fit_clouds, _fit_video, _outputs, _scene, _values
+from jaxsim.io._lookup import find_file
 
-SUMMARY = "Fit a fabric's parameters to the tracked motion of a mesh, or to point clouds of it."
+SUMMARY = "Fit a fabric's parameters to the tracked motion of a mesh, point clouds or a video."
+
+_TRAJECTORY, _CLOUDS, _VIDEO = "a trajectory", "a folder of point clouds", "a folder of frames"
+_FOLDER_OPTIONS: dict[str, dict[str, Any]] = {
+    "parameters": {
+        "type": _values.names, "metavar": "NAMES",
+        "help": f"what to fit. For clouds, of {', '.join(_fit_clouds.NAMES)} (default: "
+        f"stretch,bending,drag). For frames, of {', '.join(_fit_video.NAMES)} (default: "
+        "stretch,bending and, if any blows, wind)",
+    },
+    "times": {"metavar": "FILE", "help": "each frame's time (default: the folder's times.csv)"},
+    "pattern": {"help": "which files are the frames, such as 'depth*.png'"},
+}  # fmt: skip
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "recording",
         metavar="RECORDING",
         help="a trajectory.npz from drape, your own .npz or .npy of positions in metres, or a "
-        "folder of point clouds",
+        "folder of point clouds, frames or masks",
     )
     parser.epilog = (
         "The values of what is fitted, such as --stretch and --bending, are the first guess. Every "
@@ -37,7 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for name, least, description in (
         ("window", 2, "frames in each window of a trajectory (default: 5)"),
         ("windows", 1, "the most windows of a trajectory to fit (default: 3)"),
-        ("steps", 1, "the most steps of descent (default: 30, or 40 for clouds)"),
+        ("steps", 1, "the most steps of descent (default: 30; 40 for clouds; 60 for frames)"),
     ):
         group.add_argument(f"--{name}", type=_values.whole_number(least, 10_000), help=description)
     group.add_argument(
@@ -46,21 +61,41 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=0.02,
         help="the relative stiffness error to aim for, and to warn above (default: 0.02)",
     )
-    group = parser.add_argument_group("a folder of point clouds")
-    for name, keywords in _fit_clouds.OPTIONS.items():
-        group.add_argument(f"--{name}", **keywords)
+    for title, options in (
+        ("any folder", _FOLDER_OPTIONS),
+        (_CLOUDS, _fit_clouds.OPTIONS),
+        (f"{_VIDEO}, chosen by --camera or a camera.json in it", _fit_video.OPTIONS),
+    ):
+        group = parser.add_argument_group(title)
+        for name, keywords in options.items():
+            group.add_argument(f"--{name}", **keywords)
 
 
 def run(options: argparse.Namespace) -> None:
     os.stat(options.recording)
-    clouds = os.path.isdir(options.recording)
-    for name in ("window", "windows") if clouds else _fit_clouds.OPTIONS:
-        if getattr(options, name.replace("-", "_")) is not None:
-            raise ValueError(
-                f"--{name} is only for {'a trajectory' if clouds else 'a folder of point clouds'}, "
-                f"but {options.recording} is a {'folder' if clouds else 'file'}."
-            )
-    (_fit_clouds.run if clouds else _fit_trajectory)(options)
+    kind = _TRAJECTORY
+    if os.path.isdir(options.recording):
+        described = find_file(Path(options.recording), "camera.json", None)
+        kind = _VIDEO if options.camera or options.masks or described else _CLOUDS
+    elif options.camera:
+        kind = _VIDEO  # and its loader says how to make a folder of frames
+    for names, kinds in (
+        (("window", "windows"), (_TRAJECTORY,)),
+        (_FOLDER_OPTIONS, (_CLOUDS, _VIDEO)),
+        (_fit_clouds.OPTIONS, (_CLOUDS,)),
+        (_fit_video.OPTIONS, (_VIDEO,)),
+    ):
+        for name in () if kind in kinds else names:
+            if getattr(options, name.replace("-", "_")) is not None:
+                hint = " Frames need --camera." * (kind == _CLOUDS and kinds == (_VIDEO,))
+                raise ValueError(
+                    f"--{name} is only for {' or '.join(kinds)}, but {options.recording} is taken "
+                    f"for {kind}.{hint}"
+                )
+    if kind == _VIDEO:
+        _fit_video.run(options)
+    else:
+        (_fit_clouds.run if kind == _CLOUDS else _fit_trajectory)(options)
 
 
 def _fit_trajectory(options: argparse.Namespace) -> None:

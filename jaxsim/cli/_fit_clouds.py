@@ -11,32 +11,10 @@ from jaxsim import fitting, geometry, io, viz
 from jaxsim.cli import _capture, _contact, _outputs, _overlay, _scene, _values
 from jaxsim.io._placement import Placement
 
-_UNITS = {
-    "stretch": "N/m",
-    "bending": "N·m",
-    "drag": "1/s",
-    "damping": "s",
-    "density": "kg/m²",
-    "friction": "",
-    "delay": "s",
-}
-
-
-def _names(text: str) -> list[str]:
-    names = [name.strip() for name in text.split(",")]
-    if len(set(names) & set(_UNITS)) != len(names):
-        raise argparse.ArgumentTypeError(
-            f"must list some of {','.join(_UNITS)}, each once, but it is {text!r}"
-        )
-    return names
-
+NAMES = ("stretch", "bending", "drag", "damping", "density", "friction", "delay")
 
 #: Each is None unless it is given, and these go to `fabric_from_clouds` as they are.
 _PASSED: dict[str, dict[str, Any]] = {
-    "parameters": {
-        "type": _names, "metavar": "NAMES",
-        "help": f"what to fit, of {', '.join(_UNITS)} (default: stretch,bending,drag)",
-    },
     "gripper-radius": {
         "type": _values.number(0), "help": "a gripper's reach, in m (default: 0.02)",
     },
@@ -60,6 +38,7 @@ OPTIONS = {
 
 
 def run(options: argparse.Namespace) -> None:
+    _values.check_names(options.parameters, NAMES)
     chosen = _scene.settings(options, {})
     upright = Placement.of(1.0, options.up or "y", None).rotation
 
@@ -82,16 +61,12 @@ def run(options: argparse.Namespace) -> None:
     first_time = max((path.times[0] for path in grippers), default=0.0)
     clouds = _capture.load_clouds(options, upright, first_time=first_time)
 
-    if os.path.isdir(options.out) and os.path.samefile(options.out, options.recording):
-        raise ValueError(
-            "--out names the recording's folder, where pictures would pass for frames."
-        )
     inputs = [options.mesh, options.start, options.times, options.intrinsics, options.camera_pose]
-    inputs += [*options.collider, *(options.gripper or ())]
+    inputs += [options.recording, *options.collider, *(options.gripper or ())]
     folder = _outputs.prepare(options.out, _outputs.FIT_FILES, inputs=[*filter(None, inputs)])
 
     print(f"Fitting {len(mesh.vertices):,} vertices ({len(model.pinned):,} pinned).")
-    keys = [name.replace("-", "_") for name in (*_PASSED, "steps")]
+    keys = [name.replace("-", "_") for name in (*_PASSED, "parameters", "steps")]
     fit = fitting.fabric_from_clouds(
         model,
         _scene.fabric(chosen),
@@ -109,10 +84,6 @@ def run(options: argparse.Namespace) -> None:
         raise KeyboardInterrupt
 
 
-def _label(name: str) -> str:
-    return f"{name}, {_UNITS[name]}".removesuffix(", ")
-
-
 def _print(fit: fitting.CloudFit) -> None:
     print(f"{'':15}{'guess':>11}{'fitted':>11}  uncertainty")
     for name, found in fit.parameters.items():
@@ -123,11 +94,13 @@ def _print(fit: fitting.CloudFit) -> None:
             doubt += f" ({found.uncertainty / found.value:.1%})"
         # A delay may be as large as a Unix time.
         style = "10.4f" if name == "delay" else "10.4g"
-        print(f"{_label(name):15} {found.history[0]:{style}} {found.value:{style}}  {doubt}")
+        print(
+            f"{_outputs.label(name):15} {found.history[0]:{style}} {found.value:{style}}  {doubt}"
+        )
     known = [
         f"{name} {getattr(fit.world if name == 'drag' else fit.fabric, name):g} {unit}"
-        for name, unit in _UNITS.items()
-        if name not in (*fit.parameters, "friction", "delay")
+        for name, unit in _outputs.UNITS.items()
+        if name in NAMES and name not in (*fit.parameters, "friction", "delay")
     ]
     print(
         "Uncertainties are one standard deviation"
@@ -152,7 +125,7 @@ def _save(folder: os.PathLike[str], mesh: geometry.Mesh, fit: fitting.CloudFit) 
         for name, found in fit.parameters.items()
     }
     _outputs.save_fabric(report, fit, noise=fit.noise, inliers=fit.inliers, parameters=parameters)
-    curves = {_label(name): found.history for name, found in fit.parameters.items()}
-    viz.save_losses(losses, fit.errors, label="distance from the points, m", parameters=curves)
+    curves = {_outputs.label(name): found.history for name, found in fit.parameters.items()}
+    viz.plot_losses(fit.errors, label="distance from the points, m", parameters=curves).save(losses)
     _overlay.save(comparison, mesh, fit)
     print("Wrote", ", ".join(paths))

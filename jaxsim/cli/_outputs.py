@@ -1,22 +1,44 @@
 """The files that the commands write."""
 
 import json
+import math
 import os
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
-from jaxsim import _atomic, fitting, geometry, io, viz
+from jaxsim import _atomic, cloth, fitting, geometry, io, viz
 from jaxsim.cli import _scene
+from jaxsim.viz._player import MAX_NUMBERS
 
-MOTION_FILES = ("trajectory.npz", "drape.glb", "drape.gif")
+MOTION_FILES = ("trajectory.npz", "drape.glb", "drape.gif", "drape.html")
 FIT_FILES = ("fabric.json", "loss.png", "comparison.png")
+UNITS = {
+    "stretch": "N/m",
+    "bending": "N·m",
+    "drag": "1/s",
+    "damping": "s",
+    "density": "kg/m²",
+    "friction": "",
+    "delay": "s",
+    "wind": "m/s",
+    "heading": "rad",
+}
+
+
+def label(name: str) -> str:
+    return f"{name}, {UNITS[name]}".removesuffix(", ")
 
 
 def prepare(folder: str, names: Iterable[str], *, inputs: Iterable[str] = ()) -> Path:
     """Make the folder, and find out before the long work whether writing there would fail."""
-    path = Path(folder)
+    path, inputs = Path(folder), list(inputs)
+    if path.is_dir() and any(path.samefile(source) for source in inputs):
+        raise ValueError(
+            "--out names the recording's folder, where pictures would pass for frames."
+        )
     if path.exists() and not path.is_dir():
         raise ValueError(f"--out must name a folder, but {folder} is a file.")
     path.mkdir(parents=True, exist_ok=True)
@@ -30,16 +52,42 @@ def prepare(folder: str, names: Iterable[str], *, inputs: Iterable[str] = ()) ->
     return path
 
 
-def save_motion(folder: Path, mesh: geometry.Mesh, motion: io.Recording, frame_dt: float) -> None:
-    trajectory, animation, gif = paths = [folder / name for name in MOTION_FILES]
+def save_motion(
+    folder: Path,
+    mesh: geometry.Mesh,
+    model: cloth.Model,
+    world: cloth.World,
+    motion: io.Recording,
+    frame_dt: float,
+) -> None:
+    trajectory, animation, gif, page = paths = [folder / name for name in MOTION_FILES]
     io.save_trajectory(trajectory, motion)
     io.save_animation(animation, mesh, motion.positions, frame_dt=frame_dt)
     viz.save_gif(gif, mesh, motion.positions, frame_dt=frame_dt)
+    save_player(page, model, motion.positions, world, frame_dt)
     print("Wrote", ", ".join(map(str, paths)))
 
 
+def save_player(
+    path: Path, model: cloth.Model, positions: np.ndarray, world: cloth.World, frame_dt: float
+) -> None:
+    """A long motion skips frames, and leaves half of the page's room to the colliders."""
+    numbers = positions.size + len(positions) * len(model.faces)
+    stride = math.ceil(2 * numbers / MAX_NUMBERS)
+    try:
+        player = viz.play(
+            model, positions[::stride], strain=True, colliders=world, frame_dt=stride * frame_dt
+        )
+    except ValueError as error:
+        warnings.warn(f"{path} is not written. {error}", stacklevel=1)
+    else:
+        player.save(path)
+
+
 def save_fabric(
-    path: str | Path, fit: fitting.FabricFit | fitting.CloudFit, **details: object
+    path: str | Path,
+    fit: fitting.FabricFit | fitting.CloudFit | fitting.VideoFit,
+    **details: object,
 ) -> None:
     contents: dict[str, object] = {"format": "jaxsim.fabric", "version": 1}
     contents |= {name: np.asarray(x).tolist() for name, x in _scene.given(fit.fabric).items()}
@@ -60,8 +108,10 @@ def save_fit(folder: Path, mesh: geometry.Mesh, fit: fitting.FabricFit) -> None:
         "stretch, N/m": [fabric.stretch for fabric in fit.history],
         "bending, N·m": [fabric.bending for fabric in fit.history],
     }
-    viz.save_losses(losses, fit.losses, label="mean squared distance, m²", parameters=parameters)
+    curves = viz.plot_losses(fit.losses, label="mean squared distance, m²", parameters=parameters)
+    curves.save(losses)
     misses = np.sum((fit.before - fit.recorded) ** 2, axis=(2, 3))
     worst = np.unravel_index(misses.argmax(), misses.shape)
-    viz.save_comparison(comparison, mesh, fit.recorded[worst], fit.before[worst], fit.after[worst])
+    poses = fit.recorded[worst], fit.before[worst], fit.after[worst]
+    viz.plot_comparison(*poses, mesh=mesh).save(comparison)
     print("Wrote", ", ".join(map(str, paths)))

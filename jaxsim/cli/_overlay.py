@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from jaxsim import fitting, geometry
+from jaxsim import fitting, geometry, viz
 from jaxsim.viz._drawing import view_of
-from jaxsim.viz._figures import new_figure, save_png
+from jaxsim.viz._picture import new_figure
 
 _MOST_POINTS = 4000
 
@@ -29,4 +29,4 @@ def save(path: str, mesh: geometry.Mesh, fit: fitting.CloudFit) -> None:
         axes.axis((left, left + 1.2 * view.span, bottom, bottom + 1.2 * view.span))
         axes.set_axis_off()
     figure.colorbar(dots, ax=figure.axes, label="distance from the cloth, mm", extend="max")
-    save_png(path, figure)
+    viz.Picture(figure).save(path)

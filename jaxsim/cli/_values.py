@@ -3,7 +3,7 @@
 import math
 import re
 from argparse import ArgumentTypeError
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
@@ -50,6 +50,30 @@ def vector(text: str) -> list[float]:
             f"must be three finite numbers, such as 3,0,-1, but it is {text!r}"
         ) from None
     return [x, y, z]
+
+
+def colour(text: str) -> list[float]:
+    """Red, green and blue, or one number for all three. None is negative."""
+    try:
+        parts = [*map(number(0, at_low=True), text.strip("[]()").split(","))]
+        red, green, blue = parts * 3 if len(parts) == 1 else parts
+    except (ValueError, ArgumentTypeError):
+        raise ArgumentTypeError(
+            f"must be one or three numbers from 0 up, such as 0.8,0.1,0.1, but it is {text!r}"
+        ) from None
+    return [red, green, blue]
+
+
+def names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
+def check_names(listed: Sequence[str] | None, known: Collection[str]) -> None:
+    if listed and len(set(listed) & set(known)) != len(listed):
+        raise ValueError(
+            f"--parameters: must list some of {','.join(known)}, each once, but it is "
+            f"{','.join(listed)!r}."
+        )
 
 
 def join_vector(arguments: Sequence[str], option: str) -> list[str]:

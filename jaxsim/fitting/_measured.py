@@ -113,7 +113,7 @@ def _fit_stretch(strips: dict[tuple[str, str], io.StripTest], poisson: float) ->
         if (error := np.linalg.norm(miss)) > _POOR:
             warnings.warn(
                 f"The fit misses the {direction} pulls by {error:.0%} of their greatest force. "
-                "Look at them with simulate_tests and viz.save_strip_tests.",
+                "Look at them with simulate_tests and viz.plot_strip_tests.",
                 stacklevel=3,
             )
     return {name: float(value) for name, value in _values(found.x, scales, poisson).items()}

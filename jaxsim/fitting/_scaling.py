@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 
 from jaxsim import cloth
@@ -20,3 +21,14 @@ def rescaled(fabric: cloth.Fabric, **values: Any) -> cloth.Fabric:
         if leader in values and (given := getattr(fabric, name)) is not None
     }
     return replace(fabric, **followers | values)
+
+
+def multiplied(fabric: cloth.Fabric, **factors: Any) -> cloth.Fabric:
+    """The named values times their factors, and with them those along the grain. It traces."""
+    products = {
+        name: jnp.asarray(given) * factor
+        for leader, factor in factors.items()
+        for name in (leader, *_FOLLOWERS.get(leader, ()))
+        if (given := getattr(fabric, name)) is not None
+    }
+    return replace(fabric, **products)

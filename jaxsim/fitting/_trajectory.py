@@ -20,7 +20,7 @@ from jaxsim.io._recording import as_recording
 _NAMES = ("stretch", "bending")
 CHUNK = 24  # substeps in each compiled call; a frame takes as many calls as it needs
 _SETTLED = 5e-3  # the step below which the fit has converged
-_MAX_SUBSTEPS = 100_000
+MAX_SUBSTEPS = 100_000
 
 
 @dataclass(frozen=True)
@@ -175,10 +175,10 @@ def _substeps_needed(
     needs = [
         cloth.suggest_substeps(model, f, frame_dt=frame_dt, tolerance=tolerance) for f in alone
     ]
-    if max(needs) > _MAX_SUBSTEPS:
+    if max(needs) > MAX_SUBSTEPS:
         raise ValueError(
             f"The guess needs {max(needs):,} substeps a frame, over the limit of "
-            f"{_MAX_SUBSTEPS:,}. Check that the mesh is in metres and the times in seconds."
+            f"{MAX_SUBSTEPS:,}. Check that the mesh is in metres and the times in seconds."
         )
     return jnp.asarray(needs, model.rest_positions.dtype)
 

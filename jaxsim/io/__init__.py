@@ -1,6 +1,7 @@
-"""Files: meshes, materials, images, recordings and animations. All of this runs on the host."""
+"""Files: meshes, materials, images, videos, recordings and animations. All runs on the host."""
 
 from jaxsim.io._animation import save_animation
+from jaxsim.io._cameras import load_camera, save_camera
 from jaxsim.io._fabric_tests import Curve, FabricTests, StripTest, load_fabric_tests
 from jaxsim.io._gripper import GripperPath, load_gripper_path
 from jaxsim.io._images import load_image, save_image
@@ -9,6 +10,7 @@ from jaxsim.io._objects import load_objects
 from jaxsim.io._points import PointCloud, load_points
 from jaxsim.io._recording import Recording
 from jaxsim.io._trajectory import load_trajectory, save_trajectory
+from jaxsim.io._video import Video, load_video
 
 __all__ = [
     "Curve",
@@ -17,6 +19,8 @@ __all__ = [
     "PointCloud",
     "Recording",
     "StripTest",
+    "Video",
+    "load_camera",
     "load_fabric_tests",
     "load_gripper_path",
     "load_image",
@@ -24,7 +28,9 @@ __all__ = [
     "load_objects",
     "load_points",
     "load_trajectory",
+    "load_video",
     "save_animation",
+    "save_camera",
     "save_image",
     "save_mesh",
     "save_trajectory",

@@ -1,6 +1,5 @@
 """A depth camera's calibration, from an argument or from Open3D's or RealSense's JSON."""
 
-import json
 import os
 from dataclasses import dataclass
 from typing import Any
@@ -10,8 +9,7 @@ import numpy as np
 from jaxsim import _checks
 from jaxsim._checks import Numbers
 from jaxsim.io._errors import ContentError, FilePath, naming, warn
-from jaxsim.io._limits import read_bytes
-from jaxsim.io._text import plain
+from jaxsim.io._json import read_object
 
 
 @dataclass(frozen=True)
@@ -27,10 +25,10 @@ def as_intrinsics(given: Numbers | FilePath) -> Intrinsics:
     if isinstance(given, str | os.PathLike):
         with naming(given):
             return _from_json(given)
-    return Intrinsics(_matrix(given))
+    return Intrinsics(matrix_of(given))
 
 
-def _matrix(given: Any) -> np.ndarray:
+def matrix_of(given: Any) -> np.ndarray:
     shape = np.shape(np.asarray(given, object))
     if shape not in ((4,), (3, 3)):
         raise ValueError(f"intrinsics must be (fx, fy, cx, cy) or 3×3, but its shape is {shape}.")
@@ -47,14 +45,9 @@ def _matrix(given: Any) -> np.ndarray:
 
 
 def _from_json(path: FilePath) -> Intrinsics:
-    data = read_bytes(path)
+    fields = read_object(path)
     try:
-        fields = json.loads(plain(data).decode(errors="replace"))
-    except (ValueError, RecursionError) as error:
-        line = getattr(error, "lineno", None)
-        raise ContentError(f"it is not valid JSON ({error}).", line=line) from None
-    try:
-        matrix = _matrix(_pinhole(fields if isinstance(fields, dict) else {}))
+        matrix = matrix_of(pinhole(fields))
         size = (int(fields["width"]), int(fields["height"])) if "width" in fields else None
         unit = _depth_unit(fields)
         distorted = np.any(np.array(fields.get("coeffs", 0), float))
@@ -70,7 +63,7 @@ def _from_json(path: FilePath) -> Intrinsics:
     return Intrinsics(matrix, size, unit)
 
 
-def _pinhole(fields: dict[str, Any]) -> np.ndarray:
+def pinhole(fields: dict[str, Any]) -> np.ndarray:
     if "intrinsic_matrix" in fields:
         matrix = np.array(fields["intrinsic_matrix"], float).reshape(3, 3)
         # Open3D lists it by columns, and other programs by rows.

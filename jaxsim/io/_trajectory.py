@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxsim import _atomic
 from jaxsim.io._errors import ContentError, FilePath, naming
+from jaxsim.io._json import check_version
 from jaxsim.io._npy import read_array, reporting_damage
 from jaxsim.io._recording import AXES, Recording, as_recording, checked
 
@@ -84,7 +85,8 @@ def _read_arrays(file: IO[bytes]) -> dict[str, np.ndarray]:
 
         # A newer version may have changed everything else, so it is told apart first.
         if "format" in members:
-            _check_version(read("format", "version"))
+            marks = {key: _scalar(array) for key, array in read("format", "version").items()}
+            check_version(marks, _FORMAT, _VERSION)
         if "positions" not in members:
             raise ContentError(
                 f"it has no array named 'positions', only {sorted(members)[:10]}. "
@@ -98,19 +100,6 @@ def _check_size(size: int) -> None:
         raise ContentError(
             f"its arrays take {size:,} bytes, but the limit is "
             f"{MAX_TRAJECTORY_BYTES // 2**30} GiB. Keep fewer frames."
-        )
-
-
-def _check_version(arrays: dict[str, np.ndarray]) -> None:
-    name, version = (_scalar(arrays.get(key)) for key in ("format", "version"))
-    if name != _FORMAT:
-        raise ContentError(f"its format is {name!r}, not {_FORMAT!r}.")
-    if not isinstance(version, int) or version < 1:
-        raise ContentError(f"its version must be a whole number from 1, but it is {version!r}.")
-    if version > _VERSION:
-        raise ContentError(
-            f"it is a version {version} trajectory, but this jaxsim reads up to version "
-            f"{_VERSION}. Upgrade jaxsim."
         )
 
 

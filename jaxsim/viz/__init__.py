@@ -1,6 +1,20 @@
-"""Pictures of cloth and of fits, written as files. They need no display."""
+"""Pictures of cloth, images and fits, for a notebook or a file. None needs a display."""
 
-from jaxsim.viz._figures import save_comparison, save_losses, save_strip_tests
-from jaxsim.viz._gif import save_gif
+from jaxsim.viz._figures import plot_comparison, plot_losses, plot_strip_tests
+from jaxsim.viz._gif import save_gif, save_video_gif
+from jaxsim.viz._images import plot_derivatives, plot_images
+from jaxsim.viz._picture import Picture
+from jaxsim.viz._player import Player, play
 
-__all__ = ["save_comparison", "save_gif", "save_losses", "save_strip_tests"]
+__all__ = [
+    "Picture",
+    "Player",
+    "play",
+    "plot_comparison",
+    "plot_derivatives",
+    "plot_images",
+    "plot_losses",
+    "plot_strip_tests",
+    "save_gif",
+    "save_video_gif",
+]

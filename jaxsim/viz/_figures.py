@@ -1,29 +1,21 @@
-"""Still pictures of fits, as PNG files."""
+"""Plots of fits."""
 
-import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jaxsim import _atomic
 from jaxsim._checks import Numbers
 from jaxsim.geometry import Mesh
 from jaxsim.io import Curve, FabricTests
 from jaxsim.viz._drawing import draw, poses, view_of
+from jaxsim.viz._images import compare_images
+from jaxsim.viz._picture import Picture, new_figure
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
-
-def save_losses(
-    path: str | os.PathLike[str],
-    losses: Numbers,
-    *,
-    label: str = "loss",
-    parameters: Mapping[str, Numbers] | None = None,
-) -> None:
-    """Plot the loss at each step as a PNG, and beside it any `parameters`, by their labels."""
+def plot_losses(
+    losses: Numbers, *, label: str = "loss", parameters: Mapping[str, Numbers] | None = None
+) -> Picture:
+    """Plot the loss at each step, and beside it any `parameters`, by their labels."""
     curves = [(label, losses), *(parameters or {}).items()]
     figure = new_figure(3.8 * len(curves), 3.2)
     for index, (name, curve) in enumerate(curves):
@@ -36,16 +28,23 @@ def save_losses(
         axes.locator_params(axis="x", integer=True)
         axes.set_title(name, parse_math=False)
         axes.grid(alpha=0.3)
-    save_png(path, figure)
+    return Picture(figure)
 
 
-def save_comparison(
-    path: str | os.PathLike[str], mesh: Mesh, target: Numbers, before: Numbers, after: Numbers
-) -> None:
-    """Draw three poses of `mesh` as a PNG: the target, and two coloured by distance from it."""
+def plot_comparison(
+    target: Numbers, before: Numbers, after: Numbers, *, mesh: Mesh | None = None
+) -> Picture:
+    """Show a target beside a fit's start and end, and how far each is from it.
+
+    They are images; or, with `mesh`, `(n, 3)` positions of its vertices.
+    """
+    named = {"target": target, "before": before, "after": after}
+    return compare_images(named) if mesh is None else _compare_poses(named, mesh)
+
+
+def _compare_poses(named: Mapping[str, Numbers], mesh: Mesh) -> Picture:
     from matplotlib import cm, colors
 
-    named = {"target": target, "before": before, "after": after}
     shapes = np.stack([poses(name, pose, mesh, frames=False) for name, pose in named.items()])
     millimetres = 1e3 * np.linalg.norm(shapes - shapes[0], axis=2)
     top = float(np.quantile(millimetres, 0.99, axis=1).max()) or 1.0
@@ -62,17 +61,16 @@ def save_comparison(
         axes.imshow(draw(shape, faces, view, 500, colours=colours))
         axes.set_axis_off()
     figure.colorbar(scale, ax=figure.axes, label="distance from the target, mm", shrink=0.8)
-    save_png(path, figure)
+    return Picture(figure)
 
 
-def save_strip_tests(
-    path: str | os.PathLike[str],
+def plot_strip_tests(
     tests: FabricTests,
     simulated: Mapping[tuple[str, str], Curve] | None = None,
     *,
     title: str = "",
-) -> None:
-    """Plot each stretch test's pulls as a PNG, with any curves from `fitting.simulate_tests`."""
+) -> Picture:
+    """Plot each stretch test's pulls, with any curves from `fitting.simulate_tests`."""
     keys = [key for key in tests.strips if key[1].startswith("S")]
     if not keys:
         raise ValueError("tests has no stretch test to plot.")
@@ -93,15 +91,4 @@ def save_strip_tests(
         axes.grid(alpha=0.3)
         if not place:
             axes.legend(lines.values(), lines)
-    save_png(path, figure)
-
-
-def new_figure(width: float, height: float) -> "Figure":
-    from matplotlib.figure import Figure
-
-    return Figure(figsize=(width, height), dpi=110, layout="constrained")
-
-
-def save_png(path: str | os.PathLike[str], figure: "Figure") -> None:
-    with _atomic.replacing(path) as file:
-        figure.savefig(file, format="png")
+    return Picture(figure)

@@ -1,0 +1,229 @@
+"""Videos: frames or masks, with their camera and times."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from jaxsim import _checks
+from jaxsim._checks import Numbers
+from jaxsim.io._cameras import CameraFile, read_camera_file
+from jaxsim.io._errors import ContentError, FilePath, naming
+from jaxsim.io._folder import frame_files, times_file
+from jaxsim.io._images import load_image
+from jaxsim.io._lookup import find_file
+from jaxsim.io._times import frame_times
+from jaxsim.render import Camera
+
+#: Of all frames together, as they are kept. In colour they take 1.5 GiB.
+MAX_VIDEO_PIXELS = 2**27
+
+_SUFFIXES = (
+    ".png",
+    ".jpg",
+    ".jpeg",
+    ".exr",
+    ".hdr",
+    ".tif",
+    ".tiff",
+    ".webp",
+    ".bmp",
+    ".ppm",
+    ".pgm",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Video:
+    """What one camera saw.
+
+    Attributes:
+        frames: `(frames, height, width, 3)` linear colours, or `(frames, height, width)` masks:
+            the share of each pixel in which the cloth is seen, from 0 to 1.
+        camera: One `render.Camera` of that size, or one for each frame.
+        times: `(frames,)`, in seconds, strictly increasing.
+    """
+
+    frames: np.ndarray
+    camera: Camera | Sequence[Camera]
+    times: np.ndarray
+
+
+def load_video(
+    path: FilePath,
+    *,
+    camera: Camera | Sequence[Camera] | FilePath | None = None,
+    masks: bool = False,
+    fps: float | None = None,
+    times: Numbers | FilePath | None = None,
+    pattern: str | None = None,
+    max_width: int | None = None,
+) -> Video:
+    """Read a folder of images, in natural order, as a video.
+
+    Args:
+        path: The folder. Its frames may be in any format of `load_image` but GIF, DDS and TGA.
+        camera: A camera, one for each frame, or a file for `load_camera`. By default, the folder's
+            `camera.json`.
+        masks: Whether the images are masks. White is cloth; or, if they have any transparency,
+            opaque is. Masks whose levels are only 0 and 1 of 255 are labels, and 1 is cloth.
+        fps: Frames a second. By default the times come from `times`, or else the camera file.
+        times: Seconds for each frame, or a file of them. By default, the folder's `times.csv`.
+        pattern: Which files of the folder are its frames, such as "mask_*.png".
+        max_width: Average square blocks of pixels until the frames are at most this wide, and
+            change the camera to match. Rows and columns that fill no block are dropped.
+
+    Raises:
+        ValueError: A frame is missing, damaged or not of the camera's size, or the numbers of
+            frames, times and cameras differ. The message names the file.
+        OSError: A file is missing or cannot be read.
+    """
+    os.stat(path)
+    folder = Path(path)
+    with naming(path):
+        if not folder.is_dir():
+            raise ContentError(
+                "it is not a folder of frames. To make one from a video file, run: "
+                "ffmpeg -i VIDEO FOLDER/%04d.png"
+            )
+        if fps is not None and times is not None:
+            raise ContentError("fps and times both give the frames' times. Leave one out.")
+        times = times_file(folder) if times is None and fps is None else times
+        listed = Path(times) if isinstance(times, str | os.PathLike) else None
+        files = frame_files(folder, _SUFFIXES, pattern, listed)
+        source = find_file(folder, "camera.json", None) if camera is None else camera
+        if source is None:
+            raise ContentError("it has no camera.json. Add one, or name the camera's file.")
+    rig = (
+        read_camera_file(source)
+        if isinstance(source, str | os.PathLike)
+        else CameraFile(source if isinstance(source, Camera) else tuple(source), None, None)
+    )
+    with naming(path):
+        if rig.frames not in (None, len(files)):
+            raise ContentError(
+                f"it has {len(files)} frames ({files[0].name} to {files[-1].name}), but the camera "
+                f"file says that there are {rig.frames}."
+            )
+        cameras = each_camera(rig.camera, len(files))
+    stamps = _times(folder, files, times, rig.fps if fps is None else fps)
+
+    size = cameras[0].height, cameras[0].width
+    block = 1 if max_width is None else -(-size[1] // _checks.count("max_width", max_width))
+    with naming(path):
+        _check_size(len(files), size, block)
+    frames = np.stack([_averaged(_read(file, size, masks), block) for file in files])
+    if masks and _are_labels(frames):
+        frames = np.minimum(255 * frames, 1)
+    if isinstance(rig.camera, Camera):
+        return Video(frames, _shrunk(rig.camera, block), stamps)
+    return Video(frames, tuple(_shrunk(each, block) for each in cameras), stamps)
+
+
+def each_camera(camera: Camera | Sequence[Camera], frames: int) -> tuple[Camera, ...]:
+    """A camera for each frame, all of one size."""
+    cameras = tuple(camera) if isinstance(camera, Sequence) else (camera,) * frames
+    if not all(isinstance(each, Camera) for each in cameras):
+        raise TypeError("camera must be a render.Camera, or a sequence of them.")
+    if len(cameras) != frames:
+        raise ContentError(
+            f"there are {frames} frames but {len(cameras)} cameras. Give one camera for all "
+            "frames, or one for each."
+        )
+    if len({(each.width, each.height) for each in cameras}) > 1:
+        raise ContentError("the cameras differ in size. All frames must have the same.")
+    return cameras
+
+
+def _times(
+    folder: Path, files: list[Path], times: Numbers | FilePath | None, fps: float | None
+) -> np.ndarray:
+    if times is not None:
+        return np.array(frame_times(times, [file.name for file in files], folder))
+    with naming(folder):
+        if fps is None:
+            raise ContentError(
+                "its frames have no times. Put a times.csv beside them, or 'fps' in the camera "
+                "file, or give fps."
+            )
+        _check_none_missing(files)
+    _checks.floats("fps", fps, (), sign="positive")
+    return np.arange(len(files)) / float(fps)
+
+
+def _check_none_missing(files: list[Path]) -> None:
+    """At a fixed rate, a gap in the numbers would make every later frame early."""
+    counters = [re.findall("[0-9]{1,9}", file.stem) for file in files]
+    if not all(counters) or len({tuple(each[:-1]) for each in counters}) > 1:
+        return
+    steps = np.diff([int(each[-1]) for each in counters])
+    for (first, second), step in zip(pairwise(files), steps, strict=True):
+        # Names that count milliseconds rise unevenly, but by less than this.
+        if step > 1.5 * steps.min():
+            raise ContentError(
+                f"a frame is missing between {first.name} and {second.name}. Restore it, or give "
+                "each frame's time."
+            )
+
+
+def _check_size(frames: int, size: tuple[int, int], block: int) -> None:
+    height, width = (side // block for side in size)
+    if not height:
+        raise ContentError(f"max_width leaves none of its {size[0]} rows. Give a larger one.")
+    if frames * height * width > MAX_VIDEO_PIXELS:
+        raise ContentError(
+            f"its {frames:,} frames of {width} × {height} are over the limit of "
+            f"{MAX_VIDEO_PIXELS:,} pixels. Give a smaller max_width, or fewer frames."
+        )
+
+
+def _read(file: Path, size: tuple[int, int], mask: bool) -> np.ndarray:
+    image = load_image(file, srgb=not mask, alpha=mask)
+    with naming(file):
+        if image.shape[:2] != size:
+            raise ContentError(
+                f"it is {image.shape[1]} × {image.shape[0]} pixels, but the camera is {size[1]} × "
+                f"{size[0]}. Every frame must have the size that the camera was calibrated at."
+            )
+        if not np.isfinite(image).all():
+            raise ContentError("it holds NaN or infinity.")
+        if not mask:
+            return image
+        if (image[..., 3] < 1).any():
+            return image[..., 3]
+        # A tool that paints its masks uses one colour. A photograph has many.
+        level = image[..., :3].max(axis=2)
+        hues = image[level > 0.25, :3] / level[level > 0.25, None]
+        if len(hues) and hues.std(axis=0).max() > 0.1:
+            raise ContentError("it has many colours, so it is no mask. A mask is white on black.")
+        return level
+
+
+def _are_labels(masks: np.ndarray) -> bool:
+    return bool(masks.max() < 1.001 / 255)
+
+
+def _averaged(image: np.ndarray, block: int) -> np.ndarray:
+    height, width = (side // block for side in image.shape[:2])
+    blocks = image[: height * block, : width * block].reshape(height, block, width, block, -1)
+    return blocks.mean(axis=(1, 3)).reshape(height, width, *image.shape[2:])
+
+
+def _shrunk(camera: Camera, block: int) -> Camera:
+    """The camera whose pixels are blocks of `camera`'s, from the top left."""
+    if block == 1:
+        return camera
+    old = np.array([camera.width, camera.height])
+    new = old // block
+    spread = np.tan(np.asarray(camera.fov_x) / 2) * (new[0] * block / old[0])
+    return replace(
+        camera,
+        fov_x=2 * np.arctan(spread),
+        width=int(new[0]),
+        height=int(new[1]),
+        shift=(old / 2 + np.asarray(camera.shift)) / block - new / 2,
+    )
