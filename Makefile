@@ -6,10 +6,13 @@ BIN := $(VENV)/bin
 # OpenBLAS's idle threads would spin, and starve the other workers.
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
 
-.PHONY: demo test validate lint bench
+.PHONY: demo notebooks test validate lint docs bench
 
 demo: $(VENV)/.base
 	$(BIN)/jaxsim demo
+
+notebooks: $(VENV)/.notebooks
+	$(BIN)/jupyter lab notebooks
 
 test: $(VENV)/.dev
 	XLA_PYTHON_CLIENT_PREALLOCATE=false $(PYTEST)
@@ -22,6 +25,9 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+docs: $(VENV)/.dev
+	$(BIN)/python docs/build_api.py
+
 bench: $(VENV)/.bench
 	for script in benchmarks/*_vs_*.py; do echo "## $$script"; $(BIN)/python $$script || exit; done
 
@@ -31,6 +37,6 @@ $(VENV)/.base: pyproject.toml
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: $(VENV)/.base
+$(VENV)/.dev $(VENV)/.bench $(VENV)/.notebooks: $(VENV)/.%: $(VENV)/.base
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
 	touch $@

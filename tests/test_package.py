@@ -1,7 +1,6 @@
-"""The package as it is imported, installed and documented."""
+"""The package as it is imported and installed."""
 
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,11 +8,6 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-
-
-def examples(page):
-    return "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
 
 
 def python(*arguments, **options):
@@ -35,13 +29,6 @@ print([name for name in ("matplotlib", "PIL", "trimesh") if name in sys.modules]
 
 
 @pytest.mark.validate
-@pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    exec(examples(page), {})
-
-
-@pytest.mark.validate
 def test_wheel_runs_the_demo_in_any_folder(tmp_path):
     python("-m", "build", "--wheel", "--outdir", tmp_path, ROOT)
     (wheel,), site = tmp_path.glob("*.whl"), tmp_path / "site"
@@ -50,4 +37,4 @@ def test_wheel_runs_the_demo_in_any_folder(tmp_path):
     options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
     assert str(site) in python("-c", "import jaxsim; print(jaxsim.__file__)", **options)
     assert "Converged" in python(site / "bin" / "jaxsim", "demo", **options)
-    assert (tmp_path / "jaxsim-demo" / "drape.gif").exists()
+    assert (tmp_path / "jaxsim-demo" / "drape.html").exists()

@@ -52,3 +52,72 @@ def test_undrawable_positions_are_refused_and_nothing_is_written(tmp_path, posit
     with pytest.raises(ValueError, match="positions must"):
         viz.save_gif(tmp_path / "bad.gif", SHEET, positions)
     assert not list(tmp_path.iterdir())
+
+
+def shown(picture):
+    return [np.asarray(image.get_array()) for axes in picture.figure.axes for image in axes.images]
+
+
+def test_images_are_shown_in_srgb_with_faults_in_green():
+    image = np.full((6, 8, 3), 0.214)
+    image[0, 0, 1] = np.nan
+    picture = viz.plot_images({r"$\nonsense{$": image, "mask": np.ones((6, 8))})
+    colour, mask = shown(picture)
+    np.testing.assert_allclose(colour[0, :2], [[0, 1, 0], [0.5, 0.5, 0.5]], atol=1e-3)
+    np.testing.assert_allclose(mask, 1, atol=1e-6)
+    assert picture._repr_png_().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("shape", "panels"), [((6, 8), 1), ((6, 8, 3), 1), ((2, 6, 8), 2), ((5, 6, 8, 3), 5)]
+)
+def test_a_stack_is_told_from_one_image(shape, panels):
+    assert len(shown(viz.plot_images(np.zeros(shape)))) == panels
+
+
+def test_derivatives_share_a_scale_that_is_red_above_zero_and_blue_below():
+    ramp = np.tile([-2.0, 0, 0, 0, 2.0], (4, 1))
+    first, second = (
+        axes.images[0] for axes in viz.plot_derivatives([ramp, ramp / 2]).figure.axes[:2]
+    )
+    assert first.get_clim() == second.get_clim() == (-2, 2)
+    low, zero, *_, high = first.to_rgba(first.get_array())[0, :, :3]
+    assert (low.argmax(), high.argmax()) == (2, 0)
+    assert zero.min() > 0.95
+
+
+def test_comparison_of_images_shows_each_miss():
+    target = np.zeros((6, 8, 3))
+    picture = viz.plot_comparison(target, target + 0.5, target - 0.1)
+    np.testing.assert_allclose([x.mean() for x in shown(picture)[3:]], [0.5, -0.1], rtol=1e-6)
+    assert "0.5 RMS" in [axes.get_title() for axes in picture.figure.axes]
+
+
+def test_video_gif_plays_its_clips_side_by_side(tmp_path):
+    fade = np.linspace(0, 1, 5)[:, None, None] * np.ones((20, 30))
+    viz.save_video_gif(tmp_path / "fade.gif", {"in": fade, "out": 1 - fade}, frame_dt=0.1, zoom=2)
+    with Image.open(tmp_path / "fade.gif") as gif:
+        tops = [np.asarray(frame.convert("L"))[0, [0, -1]] for frame in ImageSequence.Iterator(gif)]
+        assert gif.size == (120, 40)
+    np.testing.assert_allclose(tops, 255 * np.c_[fade[:, 0, 0], 1 - fade[:, 0, 0]], atol=1)
+
+
+@pytest.mark.parametrize(
+    ("images", "message"),
+    [
+        (np.zeros((6, 8, 2)), "must have shape"),
+        (np.full((6, 8), 255, np.uint8), "linear floats"),
+        (np.zeros((65, 6, 8)), "1 to 64 images"),
+    ],
+)
+def test_what_is_no_image_is_refused(images, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        viz.plot_images(images)
+
+
+def test_a_picture_is_saved_only_in_a_format_that_its_suffix_names(tmp_path):
+    picture = viz.plot_losses([3, 2, 1], label="<b>")
+    picture.save(tmp_path / "loss.SVG")
+    assert "<b>" not in (tmp_path / "loss.SVG").read_text()
+    with pytest.raises(ValueError, match="names no format"):
+        picture.save(tmp_path / "loss.txt")

@@ -81,7 +81,6 @@ class Springs:
 
 Material: TypeAlias = Fabric | Springs
 
-#: Our own round estimates for each kind of fabric. They are starting points: none was measured.
 FABRICS: Mapping[str, Fabric] = MappingProxyType(
     {
         "silk": Fabric(density=0.06, stretch=300.0, bending=1e-6),
@@ -90,6 +89,7 @@ FABRICS: Mapping[str, Fabric] = MappingProxyType(
         "denim": Fabric(density=0.4, stretch=3000.0, bending=1e-4),
     }
 )
+"""`silk`, `jersey`, `cotton` and `denim`: our own round estimates. None was measured."""
 
 MODULI = ("warp", "weft", "shear")
 BENDINGS = ("warp_bending", "weft_bending")

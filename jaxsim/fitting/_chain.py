@@ -100,7 +100,8 @@ def _advance(
     names: tuple[str, ...],
     idle: tuple[str, ...],
 ) -> tuple[Moving, tuple[Array, Array]]:
-    rig = rig._replace(fabric=replace(rig.fabric, **dict.fromkeys(idle, 0.0)))
+    zeros: dict[str, Any] = dict.fromkeys(idle, 0.0)
+    rig = rig._replace(fabric=replace(rig.fabric, **zeros))
 
     def frame(point: Array, positions: Array, velocities: Array) -> tuple[tuple, tuple]:
         fabric, world = varied(rig, names, point)

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from jaxsim import _checks, cloth, io
 from jaxsim._checks import Numbers
+from jaxsim._progress import progress_bar
 from jaxsim.fitting._descent import REACH
 from jaxsim.fitting._misfit import Surface
 from jaxsim.fitting._replay import Replay
@@ -143,7 +143,7 @@ def fabric_from_clouds(
     first = last = problem.trial(origin, len(take.times), problem.rate(origin))
     history, reason = [(origin, first.gaps.spread())], "converged"
     doubts = Doubt(np.full_like(origin, np.inf), np.zeros(len(origin), bool), [])
-    with tqdm(total=steps, disable=not progress, unit="step") as bar:
+    with progress_bar(steps, "step", shown=progress) as bar:
         try:
             for last in descend(problem):
                 if (last.point != history[-1][0]).any():

@@ -137,8 +137,8 @@ def _checked_video(video: io.Video) -> tuple[np.ndarray, tuple[render.Camera, ..
 
 def _is_lit(scene: render.Scene) -> bool:
     sources = [light.intensity for light in scene.lights] + [x.emission for x in scene.objects]
-    sources.append(scene.environment and scene.environment.radiance)
-    return not all(map(known_zero, jax.tree.leaves(sources)))
+    sky = scene.environment and scene.environment.radiance
+    return not all(map(known_zero, jax.tree.leaves([sources, sky])))
 
 
 def _check_in_view(camera: render.Camera, start: cloth.State) -> None:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import jax
 import numpy as np
 from jax import Array
-from tqdm.auto import tqdm
 
 from jaxsim import _checks, cloth, io, render
+from jaxsim._progress import progress_bar
 from jaxsim.fitting import _chain, _checkpoint
 from jaxsim.fitting._descent import REACH
 from jaxsim.fitting._pixels import Shoot
@@ -125,7 +125,7 @@ def fabric_from_video(
 
     resumed, (frames, _, width, _) = len(search.losses), shoot.frames.shape
     try:
-        with tqdm(total=steps, initial=resumed, disable=not progress, unit="step") as bar:
+        with progress_bar(steps, "step", shown=progress, done=resumed) as bar:
             while not search.converged and (taken := len(search.losses)) < steps:
                 count, blur = search.scope(frames - 1, width)
                 fresh = jax.random.fold_in(key, taken + 1)
@@ -191,7 +191,7 @@ def _review(shoot: Shoot, point: np.ndarray, key: Array) -> _Review:
     return _Review(
         np.stack(poses),
         np.stack(pictures),
-        math.sqrt(max(np.mean(losses), 0)),
+        math.sqrt(max(float(np.mean(losses)), 0)),
         max(frame.substeps for frame in frames),
         float(np.median([frame.residual for frame in frames])),
         max(frame.contacts_needed for frame in frames),

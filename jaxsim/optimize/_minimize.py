@@ -9,9 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from tqdm.auto import tqdm
 
 from jaxsim import _checks
+from jaxsim._progress import progress_bar
 from jaxsim.cloth import Diagnostics
 from jaxsim.optimize._parameters import Parameters
 
@@ -109,7 +109,7 @@ def minimize(
     free, state = parameters.start, optimizer.init(parameters.start)
     losses: list[float] = []
     good, reason = (params, None), None
-    with tqdm(total=steps, disable=not progress, unit="step") as bar:
+    with progress_bar(steps, "step", shown=progress) as bar:
         try:
             # The last round only evaluates, so that what is returned is known to be good.
             for index in range(steps + 1):

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxsim import _checks
+from jaxsim._progress import progress_bar
 from jaxsim.render._camera import Camera
 from jaxsim.render._guide import Guide
 from jaxsim.render._image import image
@@ -46,8 +47,6 @@ def derivative_image(
     Raises:
         FloatingPointError: If the scene's own derivative is not finite.
     """
-    from tqdm.auto import tqdm
-
     passes = _checks.count("passes", passes)
     if not callable(scene_fn):
         raise TypeError(
@@ -72,7 +71,7 @@ def derivative_image(
 
     shared = {name: options[name] for name in ("max_depth", "backend") if name in options}
     results = []
-    with tqdm(total=passes * len(viewers), disable=not progress, unit="pass") as bar:
+    with progress_bar(passes * len(viewers), "pass", shown=progress) as bar:
         for number, (point, guidance) in enumerate(zip(points, guides, strict=True)):
             guide_key, own = jax.random.split(jax.random.fold_in(key, number))
             if isinstance(guidance, Mapping):

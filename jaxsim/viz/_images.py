@@ -55,7 +55,7 @@ def compare_images(named: Mapping[str, Numbers]) -> Picture:
     """Three images, and under the last two how each differs from the first."""
     panels = _panels(named)
     if len({image.shape for _, image in panels}) > 1:
-        shapes = ", ".join(f"{name} is {np.shape(image)}" for name, image in named.items())  # type: ignore[arg-type]
+        shapes = ", ".join(f"{name} is {np.shape(image)}" for name, image in named.items())
         raise ValueError(f"The images must have one shape, but {shapes}.")
     (_, target), *others = panels
     misses = [(f"{np.sqrt(np.mean((x - target) ** 2)):.3g} RMS", x - target) for _, x in others]
