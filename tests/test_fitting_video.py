@@ -78,14 +78,16 @@ def fit(clip, *, scene=SCENE, world=None, key=KEY, **options):
 @cache
 def loss_and_differences():
     """Of half the mean squared miss. A product of two renders keeps their noise out of it."""
-    target = video().frames[1:]
+    miss, other = (np.float64(film(OFF, jax.random.key(k)) - video().frames[1:]) for k in (1, 2))
 
-    def loss(point):
-        one, other = (np.float64(film(point, jax.random.key(k)) - target) for k in (1, 2))
-        return np.mean(one * other) / 2
+    def slope(axis, size, renders):
+        step, keys = size * np.eye(3, dtype=np.float32)[axis], jax.random.split(KEY, renders)
+        changes = np.array([film(OFF + step, key) - film(OFF - step, key) for key in keys])
+        return np.mean(miss * changes) / (2 * size)
 
-    steps = 0.02 * np.eye(3, dtype=np.float32)
-    return loss(OFF), np.array([loss(OFF + step) - loss(OFF - step) for step in steps]) / 0.04
+    # The fabric moves the picture so little that a difference of single renders is mostly noise.
+    slopes = [slope(0, 0.08, 6), slope(1, 0.1, 16), slope(2, 0.02, 1)]
+    return np.mean(miss * other) / 2, np.array(slopes)
 
 
 @pytest.mark.slow
