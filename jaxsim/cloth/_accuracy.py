@@ -2,10 +2,11 @@
 
 One Gauss-Seidel sweep from λ = 0 acts, on a smooth stress, as if each constraint's compliance
 were larger by half of its own inertia term. The relative error is so `k ∇Cᵀ W ∇C / 2`, and falls
-with the square of the substep.
+with the square of the substep. The explicit solver has no error until it must soften the cloth.
 """
 
 import math
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
@@ -13,23 +14,38 @@ import numpy as np
 from jax import Array
 
 from jaxsim import _checks
-from jaxsim.cloth._constraints import edges_of, from_first_corner
+from jaxsim.cloth._constraints import Constraints, edges_of, from_first_corner
+from jaxsim.cloth._explicit import AHEAD, STABLE, Bank, banks
 from jaxsim.cloth._materials import Material, checked_material
 from jaxsim.cloth._model import Model, to_columns
-from jaxsim.cloth._solver import Motion
-from jaxsim.cloth._system import System, assemble
+from jaxsim.cloth._solver import LONGEST_BLOCK, Motion
+from jaxsim.cloth._system import System, assemble, damping_times
 
 # Strain below this is mostly float32's rounding, and says nothing about stiffness.
 _UNSTRAINED = 1e-5
+# The explicit solver's count leaves room for the stiffening that 3% of strain brings.
+_HEADROOM = 1.1
+
+
+def checked_solver(solver: str) -> Literal["xpbd", "explicit"]:
+    if not isinstance(solver, str) or solver not in ("xpbd", "explicit"):
+        raise ValueError(f'solver must be "xpbd" or "explicit", but it is {solver!r}.')
+    return "xpbd" if solver == "xpbd" else "explicit"
 
 
 def suggest_substeps(
-    model: Model, material: Material, *, frame_dt: float = 1 / 60, tolerance: float = 0.1
+    model: Model,
+    material: Material,
+    *,
+    frame_dt: float = 1 / 60,
+    tolerance: float = 0.1,
+    solver: Literal["xpbd", "explicit"] = "xpbd",
 ) -> int:
     """The substeps per frame that deliver the material's stiffness within `tolerance`.
 
     The count is for one iteration, and grows as `sqrt(stiffness / (density * tolerance))` over
-    the edge length. It runs on the host and knows nothing of the load, so confirm it with
+    the edge length. For the explicit `solver` it hardly depends on the tolerance, but grows with
+    the damping. It runs on the host and knows nothing of the load, so confirm it with
     `Diagnostics.residual`.
     """
     if _checks.is_traced((model, material, frame_dt, tolerance)):
@@ -41,13 +57,22 @@ def suggest_substeps(
         raise ValueError(f"tolerance must be between 0 and 1, but it is {tolerance}.")
     dtype = model.rest_positions.dtype
     dt = _checks.floats("frame_dt", frame_dt, (), dtype=dtype, sign="positive")
-    loads = jax.device_get(_loads_in_one_substep(model, checked_material(material, model), dt))
-    error = max(_typical(load[active]) for load, active in loads) / 2
-    if not math.isfinite(error):
+    material = checked_material(material, model)
+    if checked_solver(solver) == "xpbd":
+        loads = jax.device_get(_loads_in_one_substep(model, material, dt))
+        count = math.sqrt(max(_typical(load[active]) for load, active in loads) / 2 / tolerance)
+    else:
+        stretch, *hinges = (
+            _fewest_stable(load[active] * (_HEADROOM * (1 - tolerance)), ratio[active])
+            for load, ratio, active in jax.device_get(_vibrations(model, material, dt))
+        )
+        # Hinges take one step for each block.
+        count = max([stretch, *(LONGEST_BLOCK * steps for steps in hinges if steps > 1)])
+    if not math.isfinite(count):
         raise ValueError(
             "The material is too stiff for its density to count the substeps. Check its units."
         )
-    return max(1, math.ceil(math.sqrt(error / tolerance)))
+    return max(1, math.ceil(count))
 
 
 @jax.jit
@@ -57,6 +82,26 @@ def _loads_in_one_substep(model: Model, material: Material, dt: Array) -> list[t
         (kind.evaluate(kind.load, edges_of(kind.colouring, rest)), kind.colouring.active)
         for kind in assemble(model, material, dt).constraints
     ]
+
+
+@jax.jit
+def _vibrations(model: Model, material: Material, dt: Array) -> list[tuple[Array, Array, Array]]:
+    """Each kind's explicit load in one substep, its damping time over `dt`, and its used slots."""
+    rest, times = to_columns(model.rest_positions), damping_times(model, material, bends=True)
+    found = []
+    for bank, time in zip(banks(assemble(model, material, dt), times), times, strict=True):
+        ratio, active = jnp.broadcast_arrays(time / dt, bank.kind.colouring.active)
+        found.append((bank.load(rest), ratio.ravel(), active.ravel()))
+    return found
+
+
+def _fewest_stable(loads: np.ndarray, ratios: np.ndarray) -> float:
+    """The steps that soften no more than the stiffest 1% of the constraints."""
+    if not np.isfinite(loads).all():
+        return math.inf
+    loads = loads.astype(np.float64) / STABLE
+    steps = loads * ratios + np.sqrt((loads * ratios) ** 2 + loads * (1 + 2 * AHEAD))
+    return float(np.quantile(steps, 0.99, method="lower"))
 
 
 def _typical(loads: np.ndarray) -> float:
@@ -73,14 +118,33 @@ def residual(system: System, motion: Motion) -> Array:
 
     Constraints count by their strain energy, and the worst kind of constraint is reported.
     """
-    errors = []
-    for kind, multipliers in zip(system.constraints, motion.multipliers, strict=True):
-        edges = edges_of(kind.colouring, motion.anchor)
-        edges += from_first_corner(kind.colouring.corners(motion.offsets))
-        strain, stress = kind.evaluate(kind.strain_and_stress, edges)
-        # Dividing by the largest stiffness keeps the sums within float32's range.
-        unit = jnp.maximum(jnp.max(kind.stiffness), jnp.finfo(strain.dtype).tiny)
-        missing = jnp.sum(strain * ((stress + multipliers) / unit))
-        floor = _UNSTRAINED**2 * jnp.maximum(jnp.sum(kind.stiffness / unit), 1)
-        errors.append(jnp.abs(missing) / (jnp.sum(strain * (stress / unit)) + floor))
+    kinds = zip(system.constraints, motion.multipliers, strict=True)
+    errors = [
+        _unapplied(kind, *_stressed(kind, motion), multipliers) for kind, multipliers in kinds
+    ]
     return jnp.max(jnp.stack(errors))
+
+
+def softening(elasticity: tuple[Bank, ...], motion: Motion, block: int) -> Array:
+    """`residual` for the explicit solver, whose hinges take one step in `block` substeps."""
+    errors = []
+    for bank, substeps in zip(elasticity, (1, block), strict=False):
+        strain, stress = _stressed(bank.kind, motion)
+        share = bank.share(bank.load(motion.anchor), substeps).reshape(bank.kind.stiffness.shape)
+        share = bank.kind.per_strain(share)
+        errors.append(_unapplied(bank.kind, strain, stress, -share * stress))
+    return jnp.max(jnp.stack(errors))
+
+
+def _stressed(kind: Constraints, motion: Motion) -> tuple[Array, Array]:
+    edges = edges_of(kind.colouring, motion.anchor)
+    edges += from_first_corner(kind.colouring.corners(motion.offsets))
+    return kind.evaluate(kind.strain_and_stress, edges)
+
+
+def _unapplied(kind: Constraints, strain: Array, stress: Array, multipliers: Array) -> Array:
+    # Dividing by the largest stiffness keeps the sums within float32's range.
+    unit = jnp.maximum(jnp.max(kind.stiffness), jnp.finfo(strain.dtype).tiny)
+    missing = jnp.sum(strain * ((stress + multipliers) / unit))
+    floor = _UNSTRAINED**2 * jnp.maximum(jnp.sum(kind.stiffness / unit), 1)
+    return jnp.abs(missing) / (jnp.sum(strain * (stress / unit)) + floor)

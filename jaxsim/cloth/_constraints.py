@@ -18,6 +18,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxsim._fusion import materialize
+from jaxsim._platform import sized
 from jaxsim.cloth._colouring import Colouring
 from jaxsim.cloth._permute import permute
 from jaxsim.cloth._vectors import Vec, pack, unpack
@@ -34,6 +35,14 @@ class Terms(NamedTuple):
     stiffness: Array  # times dt² / density, for a strain without units; zero in idle slots
     weights: Values  # density / mass at each corner
     shape: Values  # what the kind of constraint needs of its rest shape
+
+
+class Response(NamedTuple):
+    """What the explicit solver needs of constraints in their present shape."""
+
+    stress: Values  # k C, for each strain
+    load: Array  # a bound on (ω dt)² for the constraint's own fastest vibration
+    pull: Callable[[Values], Edges]  # ∇Cᵀ times a stress, at each corner but the first
 
 
 @dataclass(frozen=True)
@@ -55,6 +64,11 @@ class Constraints(ABC):
         cls, terms: Terms, edges: Edges, multipliers: Values
     ) -> tuple[Sequence[Vec], Values]:
         """Each corner's move, and Δλ."""
+
+    @classmethod
+    @abstractmethod
+    def respond(cls, terms: Terms, edges: Edges) -> Response:
+        """The stress, and the means to apply it as a force."""
 
     @classmethod
     @abstractmethod
@@ -113,10 +127,13 @@ class Constraints(ABC):
             corners = materialize(permute(offsets, hop, back)).reshape(3, tables.arity, -1)
             edges += from_first_corner(corners)
             moves, multipliers = project(stiffness, constants, edges, multipliers)
-            return materialize(((corners + moves).reshape(3, -1), multipliers))
+            moved, multipliers = materialize((corners + moves, multipliers))
+            return moved.reshape(3, -1), multipliers
 
         colours = (tables.hops, tables.returns, self.stiffness, self.constants, anchor_edges)
-        offsets, multipliers = lax.scan(visit, offsets, (*colours, multipliers))
+        # On an accelerator a loop's counter and its copy of the offsets are a third of the kernels.
+        unroll = sized(cpu=1, accelerator=2)
+        offsets, multipliers = lax.scan(visit, offsets, (*colours, multipliers), unroll=unroll)
         return materialize(permute(offsets, tables.slots[-1], tables.order[-1])), multipliers
 
     def _unpack(self, stiffness: Array, constants: Values, edges: Array) -> tuple[Terms, Edges]:
@@ -133,9 +150,14 @@ def from_first_corner(corners: Array) -> Array:
     return lax.collapse(others - first, corners.ndim - 3, corners.ndim - 1)
 
 
+def harmless_edges(colouring: Colouring, dtype: Any) -> Array:
+    """The shape that idle slots get, as one column."""
+    return jnp.eye(3, colouring.arity - 1, dtype=dtype).reshape(-1, 1)
+
+
 def edges_of(colouring: Colouring, positions: Array) -> Array:
-    """Every colour's edges. Idle slots get a harmless shape."""
-    harmless = jnp.eye(3, colouring.arity - 1, dtype=positions.dtype).reshape(1, -1, 1)
+    """Every colour's edges."""
+    harmless = harmless_edges(colouring, positions.dtype)[None]
     edges = from_first_corner(colouring.corners(positions))
     return jnp.where(colouring.active[:, None], edges, harmless)
 

@@ -3,14 +3,15 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxsim.cloth._accuracy import residual
+from jaxsim.cloth._accuracy import residual, softening
 from jaxsim.cloth._controls import Orders
 from jaxsim.cloth._diagnostics import Diagnostics
+from jaxsim.cloth._explicit import Bank, banks
 from jaxsim.cloth._grasp import holds, operate
 from jaxsim.cloth._holders import on_holders
 from jaxsim.cloth._materials import Material
@@ -18,7 +19,7 @@ from jaxsim.cloth._model import Model, State, to_columns
 from jaxsim.cloth._obstacles import Obstacle, connect, obstacle
 from jaxsim.cloth._pairs import no_pairs
 from jaxsim.cloth._self_contact import Layers
-from jaxsim.cloth._solver import Forcing, Motion, advance
+from jaxsim.cloth._solver import Forcing, Motion, advance, block_length
 from jaxsim.cloth._system import System, assemble, by_triangle, damping_times
 from jaxsim.cloth._wind import Air
 from jaxsim.cloth._world import Surroundings
@@ -32,6 +33,7 @@ class Options(NamedTuple):
     bends: bool
     damps: bool
     report_forces: bool
+    solver: Literal["xpbd", "explicit"]
 
 
 def frame_function(
@@ -48,10 +50,17 @@ def frame_function(
     The function that is returned leaves the state's time as it is.
     """
     dt, count = frame_dt / options.substeps, len(model.rest_positions)
-    system_for = partial(assemble, model, material, dt, drag=world.drag, bends=options.bends)
-    ungrasped = None if first.grips else system_for()
+    times = damping_times(model, material, bends=options.bends) if options.damps else None
+    damping = times if options.solver == "xpbd" else None
+
+    def system_for(held: Array | None) -> tuple[System, tuple[Bank, ...]]:
+        system = assemble(model, material, dt, drag=world.drag, bends=options.bends, held=held)
+        if options.solver == "xpbd":
+            return system, ()
+        return system._replace(constraints=()), banks(system, times)
+
+    ungrasped = None if first.grips else system_for(None)
     obstacles_for = _obstacle_function(world, first, outline)
-    damping = damping_times(model, material, bends=options.bends) if options.damps else None
     layers = None
     if model._elements is not None:
         rest = to_columns(model.rest_positions)
@@ -63,8 +72,9 @@ def frame_function(
             each = zip(grips, orders.grasps, strict=True)
             grips = tuple(operate(grip, grasp, state.positions, free) for grip, grasp in each)
         grasped = holds(grips) if grips else None
-        system = ungrasped if grasped is None else system_for(held=grasped[0])
-        assert system is not None
+        prepared = ungrasped if grasped is None else system_for(grasped[0])
+        assert prepared is not None
+        system, elasticity = prepared
 
         def placed(others: Array, at: Callable[[Array, Array], Array]) -> Array:
             """`others`, but with `at(target, start)` for each vertex that has a target."""
@@ -86,7 +96,9 @@ def frame_function(
             )
             air = Air(world.wind, state.time, frame_dt, model._tables.triangles, density, count)
         obstacles = obstacles_for(state, orders)
-        forcing = Forcing(acceleration, world.drag, damping, air, obstacles, world.softness, layers)
+        forcing = Forcing(
+            acceleration, world.drag, damping, air, obstacles, world.softness, layers, elasticity
+        )
 
         motion, inside = advance(
             system,
@@ -102,9 +114,14 @@ def frame_function(
             moves = zip(forms, orders.colliders, strict=True)
             forms = tuple(start if end is None else end for start, end in moves)
         needed = jnp.zeros((), jnp.int32) if motion.pairs is None else motion.pairs.most
+        if elasticity:
+            length = block_length(options.substeps)
+            error = softening(*lax.stop_gradient((elasticity, motion)), length)
+        else:
+            error = residual(*lax.stop_gradient((system, motion)))
         diagnostics = Diagnostics(
             jnp.isfinite(positions).all() & jnp.isfinite(velocities).all(),
-            residual(*lax.stop_gradient((system, motion))),
+            error,
             needed,
             overflow=needed > model.max_contacts,
             inside=inside,

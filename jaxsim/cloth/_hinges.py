@@ -13,7 +13,7 @@ from jax import Array, lax
 
 from jaxsim._fusion import materialize
 from jaxsim.cloth._colouring import Colouring
-from jaxsim.cloth._constraints import Constraints, Edges, Terms, Values, rest_edges
+from jaxsim.cloth._constraints import Constraints, Edges, Response, Terms, Values, rest_edges
 from jaxsim.cloth._vectors import TINY, Vec, atan2, inverse_root, reciprocal, stage, stage_vectors
 
 
@@ -46,6 +46,20 @@ class HingeConstraints(Constraints):
         w0, w1, w2, w3 = terms.weights
         moves = ((one * (s - 1) + other * (t - 1)) * w0, (one * s + other * t) * -w1)
         return (*moves, one * w2, other * w3), (change,)
+
+    @classmethod
+    def respond(cls, terms: Terms, edges: Edges) -> Response:
+        scale = terms.shape[0]
+        hinge = _measure(edges, scale)
+        (n, m), (p, q), (s, t) = hinge.normals, hinge.slopes, hinge.feet
+        angle, load = stage(_angle(terms, hinge), _load(terms, hinge))
+
+        def pull(stress: Values) -> Edges:
+            one, other = stage_vectors(n * (stress[0] * scale * p), m * (stress[0] * scale * q))
+            return (one * s + other * t) * -1.0, one, other
+
+        # A bent hinge's moment also stiffens it.
+        return Response((terms.stiffness * angle,), load * (1 + angle**2 / 4), pull)
 
     @classmethod
     def strain_and_stress(cls, terms: Terms, edges: Edges) -> tuple[Array, Array]:

@@ -12,10 +12,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxsim._fusion import materialize
 from jaxsim.cloth._colouring import Colouring
-from jaxsim.cloth._constraints import Constraints, Edges, Terms, Values
+from jaxsim.cloth._constraints import Constraints, Edges, Response, Terms, Values
 from jaxsim.cloth._rest import Flat
-from jaxsim.cloth._vectors import Vec, reciprocal, stage, stage_vectors
+from jaxsim.cloth._vectors import TINY, Vec, inverse_root, reciprocal, stage, stage_vectors
 
 # The share of a block's trace that keeps it solvable in float32 when pins leave it singular.
 _RIDGE = 1e-5
@@ -64,13 +65,35 @@ class MembraneConstraints(Constraints):
         return ((one + other) * -w0, one * w1, other * w2), (du * gu, dv * gv, ds * gs)
 
     @classmethod
+    def respond(cls, terms: Terms, edges: Edges) -> Response:
+        fu, fv = stage_vectors(*cls.tangents(terms, edges))
+        green = stage(*_green_strain(fu.dot(fu), fv.dot(fv), fu.dot(fv)))
+        strain, takes = cls.response(terms, green)
+        su, sv, ss = (1 / g for g in takes)
+
+        # The fastest vibration of an isotropic triangle, at the stiffest of the three slopes.
+        (wuu, wvv, wuv), poisson = cls.inertia(terms), terms.shape[-1]
+        spread = ((wuu - wvv) / 2) ** 2 + wuv**2 + poisson**2 * (wuu * wvv - wuv**2)
+        size = green[0] ** 2 + green[1] ** 2 + green[2] ** 2 / 2
+        spread, size = (x * materialize(inverse_root(x + TINY)) for x in (spread, size))
+        load = ((wuu + wvv) / 2 + spread) * jnp.maximum(su, jnp.maximum(sv, ss)) ** 2
+
+        def pull(stress: Values) -> Edges:
+            u, v, shear = stress[0] * su, stress[1] * sv, stress[2] * ss
+            return cls.pulls(terms, fu * u + fv * shear, fv * v + fu * shear)
+
+        # The Green strain makes stretched cloth stiffer, by three times the strain.
+        confined = materialize(reciprocal(1 - poisson**2))
+        stress = _stress(strain, terms.stiffness * confined, poisson)
+        return Response(stress, load * confined * (1 + 3 * size), pull)
+
+    @classmethod
     def strain_and_stress(cls, terms: Terms, edges: Edges) -> tuple[Array, Array]:
         fu, fv = cls.tangents(terms, edges)
-        u, v, shear = cls.response(terms, _green_strain(fu.dot(fu), fv.dot(fv), fu.dot(fv)))[0]
+        strain = cls.response(terms, _green_strain(fu.dot(fu), fv.dot(fv), fu.dot(fv)))[0]
         poisson = terms.shape[-1]
-        modulus = terms.stiffness / (1 - poisson**2)
-        stress = (u + poisson * v, v + poisson * u, (1 - poisson) / 2 * shear)
-        return jnp.concatenate([u, v, shear]), jnp.concatenate([modulus * part for part in stress])
+        stress = _stress(strain, terms.stiffness / (1 - poisson**2), poisson)
+        return jnp.concatenate(strain), jnp.concatenate(stress)
 
     @classmethod
     def load(cls, terms: Terms, edges: Edges) -> Array:
@@ -133,6 +156,11 @@ def membrane(
 
 def _green_strain(uu: Array, vv: Array, uv: Array) -> tuple[Array, Array, Array]:
     return (uu - 1) / 2, (vv - 1) / 2, uv
+
+
+def _stress(strain: Values, modulus: Array, poisson: Array) -> Values:
+    u, v, shear = strain
+    return [modulus * x for x in (u + poisson * v, v + poisson * u, (1 - poisson) / 2 * shear)]
 
 
 def _solve_symmetric(

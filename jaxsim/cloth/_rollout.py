@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 from jaxsim import _checks
+from jaxsim.cloth._accuracy import checked_solver
 from jaxsim.cloth._controls import (
     Control,
     Orders,
@@ -63,13 +64,14 @@ def step(
     iterations: int = 1,
     control: Control | None = None,
     report_forces: bool = False,
+    solver: Literal["xpbd", "explicit"] = "xpbd",
 ) -> tuple[State, Diagnostics]:
     """Advance by one frame. The arguments are as for `rollout`, with no frame axis on `control`."""
     model, surroundings, state = checked_scene(model, world, state)
     orders = checked_control("control", control, model, surroundings.solids, None)
     orders = jax.tree.map(lambda value: value[None], orders)
     checked = checked_material(material, model)
-    options = _options(material, substeps, iterations, report_forces)
+    options = _options(material, substeps, iterations, report_forces, solver)
     trajectory = _run(model, checked, surroundings, state, orders, frame_dt, 1, options)
     return trajectory.final_state, jax.tree.map(lambda value: value[0], trajectory.diagnostics)
 
@@ -87,8 +89,9 @@ def rollout(
     controls: Control | Policy | None = None,
     gradient_window: int | None = None,
     report_forces: bool = False,
+    solver: Literal["xpbd", "explicit"] = "xpbd",
 ) -> Trajectory:
-    """Simulate `frames` frames by XPBD, in the dtype of `state.positions`.
+    """Simulate `frames` frames, in the dtype of `state.positions`.
 
     Every float argument can be differentiated, in both modes, and batched with `vmap`. Reverse
     mode checkpoints itself.
@@ -108,6 +111,8 @@ def rollout(
             that it cannot explode. Values stay as they are, and derivatives lose every effect
             that crosses a cut. The time and a `Policy`'s carry are not cut.
         report_forces: Whether `Diagnostics` should have the forces on pins and grippers.
+        solver: "explicit" is several times as fast for a stiff fabric with no damping, on an even
+            mesh. Give `suggest_substeps` the same. Its `iterations` are for contact alone.
     """
     frames = _checks.count("frames", frames)
     window = None if gradient_window is None else _checks.count("gradient_window", gradient_window)
@@ -118,17 +123,20 @@ def rollout(
         else checked_control("controls", controls, model, surroundings.solids, frames)
     )
     checked = checked_material(material, model)
-    options = _options(material, substeps, iterations, report_forces)
+    options = _options(material, substeps, iterations, report_forces, solver)
     return _run(model, checked, surroundings, state, orders, frame_dt, frames, options, window)
 
 
-def _options(material: Material, substeps: int, iterations: int, report_forces: bool) -> Options:
+def _options(
+    material: Material, substeps: int, iterations: int, report_forces: bool, solver: str
+) -> Options:
     return Options(
         substeps=_checks.count("substeps", substeps),
         iterations=_checks.count("iterations", iterations),
         bends=bends(material),
         damps=not known_zero(material.damping),
         report_forces=bool(report_forces),
+        solver=checked_solver(solver),
     )
 
 

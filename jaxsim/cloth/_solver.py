@@ -1,10 +1,14 @@
-"""XPBD substeps: predict, solve, update.
+"""Substeps: predict, solve, update.
 
 A substep moves a vertex by far less than float32 resolves in its position. So substeps run in
 short blocks, within which a position is a fixed anchor plus a small offset, and a velocity is
 its value at the block's start plus a small change. Blocks are also the unit of checkpointing.
+
+XPBD solves the system's constraints. The explicit solver has them as forces instead, and leaves
+only the contacts to be solved.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, reduce
 from typing import NamedTuple
@@ -17,6 +21,7 @@ from jax.typing import ArrayLike
 
 from jaxsim.cloth._constraints import edges_of
 from jaxsim.cloth._contact import Moment, collider_push, is_inside
+from jaxsim.cloth._explicit import AHEAD, Bank
 from jaxsim.cloth._holders import constraint_forces
 from jaxsim.cloth._obstacles import Obstacle, find_faces, follow_faces
 from jaxsim.cloth._pairs import Pairs, refresh
@@ -26,10 +31,11 @@ from jaxsim.cloth._wind import Air, wind_forces
 
 #: λ for each kind of constraint.
 Multipliers = tuple[Array, ...]
+LONGEST_BLOCK = 12
 
 
 class Forcing(NamedTuple):
-    """What acts on the cloth, besides its elasticity, during one frame. None means no work."""
+    """What acts on the cloth, besides its constraints, during one frame. None means no work."""
 
     acceleration: Array  # from gravity and forces
     drag: Array
@@ -38,6 +44,7 @@ class Forcing(NamedTuple):
     obstacles: tuple[Obstacle, ...]
     softness: Array | None
     layers: Layers | None
+    elasticity: tuple[Bank, ...]  # for the explicit solver
 
 
 class Motion(NamedTuple):
@@ -97,7 +104,8 @@ def advance(
 
 def block_length(substeps: int) -> int:
     """Substeps per block: enough to pay for a new anchor, and with few to spare."""
-    return min(range(12, 0, -1), key=lambda length: -(-substeps // length) * (length + 0.3))
+    lengths = range(LONGEST_BLOCK, 0, -1)
+    return min(lengths, key=lambda length: -(-substeps // length) * (length + 0.3))
 
 
 def _block(
@@ -119,6 +127,7 @@ def _block(
         for body in obstacles
     )
     inside = _count_inside(system, forcing, faces, Moment(anchor, motion.offsets, begun))
+    elastic = _elastic_forces(forcing.elasticity, motion, ticks, length)
 
     def substep(before: tuple, tick: _Tick) -> tuple[tuple, None]:
         def unless_dry(value: Array, otherwise: ArrayLike) -> Array:
@@ -127,10 +136,13 @@ def _block(
         start, gained, previous, faces, pairs, sums = before
         moment = Moment(anchor, start, begun if tick.progress is None else tick.progress)
         velocities = unless_dry(motion.velocities + gained, 0)
-        acceleration, blown = forcing.acceleration, jnp.zeros_like(start)
+        acceleration, forces = forcing.acceleration, jnp.zeros_like(start)
         if forcing.air is not None:
-            blown = wind_forces(forcing.air, moment, velocities, dt)
-            acceleration += blown * system.inverse_mass[None]
+            forces = wind_forces(forcing.air, moment, velocities, dt)
+        if elastic is not None:
+            forces += elastic(start, velocities)
+        if forcing.air is not None or elastic is not None:
+            acceleration += forces * system.inverse_mass[None]
         pull = (acceleration - drag * velocities) * (dt / (1 + drag * dt))
         pull = jnp.where(system.free[None], pull, 0)
         stride = dt * (velocities + pull)
@@ -150,7 +162,7 @@ def _block(
                 system, forcing, move, previous, ratios, iterations
             )
         if sums is not None:
-            sums = jax.tree.map(lambda total, x: total + unless_dry(x, 0), sums, (applied, blown))
+            sums = jax.tree.map(lambda total, x: total + unless_dry(x, 0), sums, (applied, forces))
 
         # Differencing the start and the end instead would lose most of the velocity's digits.
         gained += unless_dry(pull + (end - move.predicted) * (1 / dt), 0)
@@ -166,6 +178,29 @@ def _block(
     moved = anchor + offsets
     rounding = lax.stop_gradient(offsets - (moved - anchor))
     return Motion(moved, rounding, motion.velocities + gained, multipliers, pairs, forces), inside
+
+
+def _elastic_forces(
+    banks: tuple[Bank, ...], motion: Motion, ticks: _Tick, length: int
+) -> Callable[[Array, Array], Array] | None:
+    """The explicit solver's forces during a block, from offsets and velocities.
+
+    Bending is far slower than stretch, so its force is found once, halfway through the block.
+    """
+    if not banks:
+        return None
+    stretch, *hinges = banks
+    dt, edges, held = stretch.dt, stretch.anchored(motion.anchor), jnp.zeros_like(motion.anchor)
+    for bank in hinges:
+        moving = length if ticks.dry is None else jnp.sum(~ticks.dry, dtype=dt.dtype)
+        halfway = motion.offsets + motion.velocities * (dt * ((moving - 1) / 2 + AHEAD * length))
+        held = bank.forces(bank.anchored(motion.anchor + halfway), motion.velocities, length)
+
+    def forces(offsets: Array, velocities: Array) -> Array:
+        moved = stretch.edges(offsets + velocities * (AHEAD * dt))
+        return held + stretch.forces(edges + moved, velocities, 1)
+
+    return forces
 
 
 def _count_inside(

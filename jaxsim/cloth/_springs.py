@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxsim.cloth._colouring import Colouring
-from jaxsim.cloth._constraints import Constraints, Edges, Terms, Values, rest_edges
+from jaxsim.cloth._constraints import Constraints, Edges, Response, Terms, Values, rest_edges
 from jaxsim.cloth._vectors import TINY, Vec, inverse_root, reciprocal, stage
 
 
@@ -25,6 +25,15 @@ class SpringConstraints(Constraints):
         change = -(terms.stiffness * strain + multipliers[0]) * inertia
         change, push = stage(change, change * per_rest_squared * inverse_extent)
         return (edge * (-w0 * push), edge * (w1 * push)), (change,)
+
+    @classmethod
+    def respond(cls, terms: Terms, edges: Edges) -> Response:
+        strain, inverse_extent = stage(*_measure(terms, edges[0]))
+        return Response(
+            (terms.stiffness * strain,),
+            cls.load(terms, edges),
+            lambda stress: (edges[0] * (stress[0] * terms.shape[0] * inverse_extent),),
+        )
 
     @classmethod
     def strain_and_stress(cls, terms: Terms, edges: Edges) -> tuple[Array, Array]:
