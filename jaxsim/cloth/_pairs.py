@@ -158,8 +158,8 @@ def _search(
         close = valid & (square - greater(closing, 0) <= limit * jnp.sqrt(square))
         close = materialize(close.astype(jnp.int32))
         ends = count + jnp.cumsum(close, dtype=jnp.int32)
-        slots = jnp.where(close > 0, ends - 1, len(listed))
-        return listed.at[slots].set(jnp.stack([i, j], axis=1), mode="drop"), ends[-1]
+        slots, found = jnp.where(close > 0, ends - 1, len(listed)), jnp.stack([i, j], axis=1)
+        return listed.at[slots].set(found, mode="drop", unique_indices=True), ends[-1]
 
     listed, needed = fold_pairs(
         items,

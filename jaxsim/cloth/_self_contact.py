@@ -5,6 +5,8 @@ overshooting, each vertex's mass is split among its pairs in proportion to their
 exact for a lone pair, continuous as pairs come and go, and conserves momentum.
 """
 
+import math
+from collections.abc import Callable
 from functools import partial, reduce
 from typing import NamedTuple
 
@@ -13,6 +15,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxsim._fusion import materialize
+from jaxsim._platform import sized
 from jaxsim.cloth._contact import friction_share
 from jaxsim.cloth._elements import Elements
 from jaxsim.cloth._pairs import PARTS, Pairs, closest, corner_columns
@@ -49,17 +52,28 @@ def self_push(
     fixed, before = materialize(([*positions, lightness], vec(motion)))
     chunks, _, size = pairs.rows.shape
 
+    def chunk(moves: Vec, index: Array) -> Vec:
+        rows = materialize(lax.dynamic_index_in_dim(pairs.rows, index, keepdims=False))
+        listed = index * size + jnp.arange(size, dtype=jnp.int32) < pairs.length
+        return _solve(layers, rows, listed, fixed, moves, dt)
+
     # The time goes with the number of pairs, and not with the room for them.
-    @partial(jax.checkpoint, prevent_cse=False)
-    def chunk(moves: Vec, index: Array) -> tuple[Vec, None]:
-        def solve() -> Vec:
-            rows = materialize(lax.dynamic_index_in_dim(pairs.rows, index, keepdims=False))
-            listed = index * size + jnp.arange(size, dtype=jnp.int32) < pairs.length
-            return _solve(layers, rows, listed, fixed, moves, dt)
+    def where_listed(solve: Callable[[Vec, Array], Vec], moves: Vec, indices: Array) -> Vec:
+        @partial(jax.checkpoint, prevent_cse=False)
+        def visit(moves: Vec, index: Array) -> tuple[Vec, None]:
+            wanted = any_active(index * size < pairs.length)
+            return lax.cond(wanted, solve, lambda moves, _: moves, moves, index), None
 
-        return lax.cond(any_active(index * size < pairs.length), solve, lambda: moves), None
+        return lax.scan(visit, moves, indices)[0]
 
-    after = lax.scan(chunk, before, jnp.arange(chunks, dtype=jnp.int32))[0]
+    # Each test is a round trip from an accelerator to the host, so there one skips many chunks.
+    group = sized(cpu=1, accelerator=math.isqrt(chunks))
+
+    def grouped(moves: Vec, first: Array) -> Vec:
+        return where_listed(chunk, moves, first + jnp.arange(group, dtype=jnp.int32))
+
+    firsts = jnp.arange(0, chunks, group, dtype=jnp.int32)
+    after = where_listed(grouped if group > 1 else chunk, before, firsts)
     return materialize(jnp.stack(after - before))
 
 

@@ -66,7 +66,7 @@ def connect(vertices: Array, faces: Array) -> Connectivity:
     volume = jnp.sum(materialize(a.dot(b.cross(c))))
     return Connectivity(
         faces,
-        edges.at[edge].set(twin // 3).reshape(-1, 3),
+        edges.at[edge].set(twin // 3, unique_indices=True).reshape(-1, 3),
         jnp.where(closed, jnp.sign(volume), 0),
         _bvh.arrange(corners.min(axis=1), corners.max(axis=1)),
     )

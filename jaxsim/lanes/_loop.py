@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from jax import Array, lax
 
 from jaxsim import _checks, _trees
 from jaxsim._callback import Callback, one_lane, trace
+from jaxsim._platform import sized
 from jaxsim.lanes import _arguments, _writes
 from jaxsim.lanes._activity import any_active, borrow, merge
 from jaxsim.lanes._indexing import scatter_add
@@ -43,6 +44,11 @@ class _Program(NamedTuple):
     cond_fn: Callback
     body_fn: Callback
     operands: Any
+
+
+class _Pace(NamedTuple):
+    max_steps: int
+    stride: int  # steps for each test of whether any lane goes on
 
 
 def while_loop(
@@ -89,7 +95,9 @@ def while_loop(
         raise TypeError(
             f"cond_fn must return one boolean for its lane, but it returns {test.result}."
         )
-    return _loop(max_steps, lanes, _Program(test, body, operands), init, into)
+    # On an accelerator each test is a round trip to the host.
+    pace = _Pace(max_steps, max(1, min(sized(cpu=1, accelerator=8), max_steps)))
+    return _loop(pace, lanes, _Program(test, body, operands), init, into)
 
 
 def _lane_count(init: Any, operands: Any) -> int:
@@ -125,18 +133,21 @@ def _trace_body(
 
 
 @partial(jax.jit, static_argnums=(0, 1), inline=True)
-def _loop(max_steps: int, lanes: int | None, program: _Program, init: Any, into: Any) -> Loop:
+def _loop(pace: _Pace, lanes: int | None, program: _Program, init: Any, into: Any) -> Loop:
     def start(state: Any, operands: Any) -> Loop:
         finished = ~lax.stop_gradient(program.cond_fn)(*lax.stop_gradient((state, *operands)))
         return Loop(cast(state, state), jnp.zeros((), jnp.int32), finished)
 
     axes = _arguments.lane_axes((init, program.operands))
     first = (start if lanes is None else jax.vmap(start, axes))(init, program.operands)
-    return _run(max_steps, program, Loop(first.state, first.steps, first.finished, into))
+    return _run(pace, program, Loop(first.state, first.steps, first.finished, into))
 
 
-def _step(program: _Program, loop: Loop) -> Loop:
-    """Advance the lanes that have not finished, given that there is one."""
+def _step(program: _Program, loop: Loop, wanted: Array | None = None) -> Loop:
+    """Advance the lanes that have not finished, given that there is one.
+
+    A step that is not `wanted` writes nothing.
+    """
 
     def lane(old: tuple[Any, Array], operands: Any) -> Any:
         active = ~old[1]
@@ -148,6 +159,7 @@ def _step(program: _Program, loop: Loop) -> Loop:
         cond_fn, *detached = lax.stop_gradient((cond_fn, state, *operands))
         if writes is not None:
             index, value = _writes.flatten("body_fn", writes, loop.total)
+            index = index if wanted is None else jnp.where(wanted, index, -1)
             writes = merge(active, index, jnp.full_like(index, -1)), value
         return merge(active, (state, ~cond_fn(*detached)), old), writes
 
@@ -162,22 +174,57 @@ def _unfinished(loop: Loop) -> Array:
     return any_active((~loop.finished).any())
 
 
+def _goes_on(pace: _Pace, loop: Loop, taken: Array) -> Array:
+    return (taken < jnp.uint32(pace.max_steps)) & _unfinished(loop)
+
+
+def _stride(pace: _Pace, program: _Program, loop: Loop, taken: Array) -> Loop:
+    """`pace.stride` steps with no branch, given that the first is wanted. Keys stay unwrapped.
+
+    Past the end of the loop the last step is repeated and thrown away. So the body meets no state
+    that it would not have met.
+    """
+
+    def step(loop: Loop, wanted: Array | None = None) -> Loop:
+        return unwrap_keys(_step(*wrap_keys((program, loop)), wanted))
+
+    if pace.stride == 1:
+        return step(loop)
+
+    @partial(jax.checkpoint, prevent_cse=False)
+    def step_or_repeat(carry: tuple[Loop, Loop, Any], taken: Array) -> tuple[tuple, None]:
+        now, last, total = carry
+        wanted = _goes_on(pace, now, taken)
+        last = jax.tree.map(partial(lax.select, wanted), now, lax.stop_gradient(last))
+        after = step(replace(last, total=total), wanted)
+        now = jax.tree.map(partial(lax.select, wanted), replace(after, total=None), now)
+        return (now, last, after.total), None
+
+    first, counts = replace(loop, total=None), taken + jnp.arange(pace.stride, dtype=jnp.uint32)
+    end, _, total = lax.scan(step_or_repeat, (first, first, loop.total), counts)[0]
+    return replace(end, total=total)
+
+
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _run(max_steps: int, program: _Program, loop: Loop) -> Loop:
-    return lax.while_loop(
-        lambda carry: (carry[0] < max_steps) & _unfinished(carry[1]),
-        lambda carry: (carry[0] + 1, _step(program, carry[1])),
-        (jnp.int32(0), loop),
-    )[1]
+def _run(pace: _Pace, program: _Program, loop: Loop) -> Loop:
+    program, loop = unwrap_keys((program, loop))
+    end, _ = lax.while_loop(
+        lambda carry: _goes_on(pace, *carry),
+        lambda carry: (_stride(pace, program, *carry), carry[1] + jnp.uint32(pace.stride)),
+        (loop, jnp.uint32(0)),
+    )
+    return wrap_keys(end)
 
 
-def _run_reversibly(max_steps: int, program: _Program, loop: Loop) -> Loop:
+def _run_reversibly(pace: _Pace, program: _Program, loop: Loop) -> Loop:
     """`_run` as scans over blocks of steps, which are skipped once every lane has finished.
 
     Reverse mode keeps the state at the start of each block, and runs the block again. Most loops
     end long before their limit, so the first block keeps every state and is not run again.
     """
+    max_steps, stride = pace
     length = min(max(2 * math.isqrt(max_steps), _SHORTEST_BLOCK), max_steps)
+    length += -length % stride
 
     def scan(advance: Callable[[Loop, Array], Loop], loop: Loop, starts: Array) -> Loop:
         # The inner checkpoint spares a skipped step from filling its residuals with zeros. The
@@ -186,16 +233,14 @@ def _run_reversibly(max_steps: int, program: _Program, loop: Loop) -> Loop:
 
         @partial(jax.checkpoint, prevent_cse=False)
         def body(loop: Loop, start: Array) -> tuple[Loop, None]:
-            go = (start < jnp.uint32(max_steps)) & _unfinished(loop)
+            go = _goes_on(pace, loop, start)
             return lax.cond(go, advance, lambda loop, _: loop, loop, start), None
 
         return lax.scan(body, loop, starts)[0]
 
-    def step(loop: Loop, _: Array) -> Loop:
-        return unwrap_keys(_step(*wrap_keys((program, loop))))
-
     def block(loop: Loop, start: Array) -> Loop:
-        return scan(step, loop, start + jnp.arange(length, dtype=jnp.uint32))
+        starts = start + jnp.arange(0, length, stride, dtype=jnp.uint32)
+        return scan(partial(_stride, pace, program), loop, starts)
 
     program, loop = unwrap_keys((program, loop))
     loop = block(loop, jnp.uint32(0))
@@ -205,5 +250,5 @@ def _run_reversibly(max_steps: int, program: _Program, loop: Loop) -> Loop:
 
 
 @partial(_run.defjvp, symbolic_zeros=True)
-def _run_jvp(max_steps: int, primals: Any, tangents: Any) -> tuple[Loop, Loop]:
-    return sparse_jvp(partial(_run_reversibly, max_steps), primals, tangents)
+def _run_jvp(pace: _Pace, primals: Any, tangents: Any) -> tuple[Loop, Loop]:
+    return sparse_jvp(partial(_run_reversibly, pace), primals, tangents)

@@ -15,6 +15,7 @@ from jax import Array, lax
 from jaxsim import _checks
 from jaxsim._callback import Callback
 from jaxsim._fusion import materialize
+from jaxsim._platform import sized
 from jaxsim.montecarlo import _pcg32
 from jaxsim.montecarlo._boundary import with_boundary_term
 from jaxsim.montecarlo._box import Box
@@ -69,7 +70,7 @@ def integrate(
             f"samples must be at most 2**32, but it is {samples}. Average over several keys."
         )
     if chunk is None:
-        chunk = 2**12 if jax.default_backend() == "cpu" else 2**16
+        chunk = sized(cpu=2**12, accelerator=2**16)
     chunk = _checks.count("chunk", chunk, least=32)
     source = _source(sampler, key)
     box = _varying_with(source, _box(lower, upper, args))

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxsim._fusion import materialize
+from jaxsim._platform import sized
 from jaxsim.montecarlo._replay import replayed_sum
 from jaxsim.render._paths import Vertex
 from jaxsim.render._sampling import Stream, fraction, mix
@@ -20,7 +21,7 @@ Shader: TypeAlias = Callable[[World, Vertex, Stream], tuple[Array, ...]]
 
 def most_lanes() -> int:
     """Few enough to stay in a CPU's cache, or else enough to fill an accelerator."""
-    return 2**13 if jax.default_backend() == "cpu" else 2**19
+    return sized(cpu=2**13, accelerator=2**19)
 
 
 def split(count: int, most: int) -> tuple[int, int]:

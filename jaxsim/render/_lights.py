@@ -137,7 +137,8 @@ class Lights(NamedTuple):
         if emitters is not None and chooser is not None:
             chances = chooser.probabilities(dtype)[0, : len(emitters)]
             extent = patch.local_area / jnp.where(chances > 0, chances, jnp.inf)
-            extents = jnp.zeros(len(surfaces.frames), dtype).at[emitters[:, 0]].set(extent)
+            extents = jnp.zeros(len(surfaces.frames), dtype)
+            extents = extents.at[emitters[:, 0]].set(extent, unique_indices=True)
         return Lights(emission, emitters, extents, positions, intensities, sky, ambient, chooser)
 
     def sample(self, surfaces: Surfaces, bits: Pair) -> Source:
