@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import jaxsim
-from jaxsim.cli import _demo, _drape, _fit, _values
+from jaxsim.cli import _cache, _demo, _drape, _fit, _values
 
 __all__ = ["main"]
 
@@ -20,7 +20,10 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command, and return its exit status."""
+    """Run a command, and return its exit status.
+
+    Without `argv` the process is taken to be the command's own, and compiled programs are cached.
+    """
     parser = _Parser(prog="jaxsim", description="Simulate cloth, and fit its fabric by gradient.")
     parser.add_argument("--version", action="version", version=f"jaxsim {jaxsim.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
@@ -41,10 +44,18 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments = _values.join_vector(arguments, option)
     options = parser.parse_args(arguments)
 
+    cache = _cache.enable() if argv is None else None
+
+    def show(message: object, *_: object, **__: object) -> None:
+        if cache is not None and _cache.is_damaged(message):
+            _cache.empty(cache)
+        else:
+            _say("warning", message)
+
     with warnings.catch_warnings():
         warnings.simplefilter("always", UserWarning)
         warnings.simplefilter("default", RuntimeWarning)
-        warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+        warnings.showwarning = show
         try:
             options.run(options)
         except KeyboardInterrupt:
