@@ -1,16 +1,14 @@
-"""Time jaxsim's XPBD beside Newton's, on the CPU, on the same springs, hinges and ground.
-
-Run it with `make bench`. The two take turns, and the median of each is reported.
-"""
+"""Time jaxsim's XPBD beside Newton's, on the same springs, hinges and ground."""
 
 import argparse
-import time
 
 import jax
 import newton
 import numpy as np
+import peers
+import report
 import warp as wp
-from timing import Job, machine, median_seconds, working_bytes
+from timing import Job, Program, median_seconds, timed
 
 from jaxsim import cloth, geometry
 
@@ -27,8 +25,7 @@ def scene(side: int) -> tuple[geometry.Mesh, list[int]]:
     return mesh, [0, side - 1]
 
 
-def jaxsim_jobs(side: int, frames: int) -> tuple[dict[str, Job], float, int]:
-    """The timed jobs, then the gradient's compile time and working memory."""
+def jaxsim_job(side: int, frames: int, *, gradient: bool) -> Program:
     mesh, pinned = scene(side)
     model = cloth.build(mesh, pinned=pinned)
 
@@ -40,16 +37,8 @@ def jaxsim_jobs(side: int, frames: int) -> tuple[dict[str, Job], float, int]:
     def loss(material: cloth.Springs, state: cloth.State, model: cloth.Model) -> jax.Array:
         return (final(material, state, model) ** 2).sum()
 
-    arguments = (SPRINGS, cloth.initial_state(model), model)
-    forward = jax.jit(final)
-    began = time.perf_counter()
-    gradient = jax.jit(jax.grad(loss, argnums=(0, 1))).lower(*arguments).compile()
-    compile_seconds = time.perf_counter() - began
-    jobs = {
-        "forward": lambda: jax.block_until_ready(forward(*arguments)),
-        "gradient": lambda: jax.block_until_ready(gradient(*arguments)),
-    }
-    return jobs, compile_seconds, working_bytes(gradient)
+    work = jax.grad(loss, argnums=(0, 1)) if gradient else final
+    return Program(work, SPRINGS, cloth.initial_state(model), model)
 
 
 @wp.kernel
@@ -107,58 +96,56 @@ def newton_job(side: int, frames: int, *, gradient: bool) -> Job:
         return tape
 
     work = differentiate if gradient else simulate
-    work()  # compiles the kernels, which a capture must not do
+    first = work()  # compiles the kernels, which a capture must not do
+    if first is not None:
+        first.zero()
     with wp.ScopedCapture() as capture:
         tape = work()
 
     def run() -> np.ndarray:
         wp.capture_launch(capture.graph)
-        return states[-1].particle_q.numpy()
+        return (states[0].particle_qd.grad if gradient else states[-1].particle_q).numpy()
 
     run.buffers = (work, tape)  # the graph points into them
     return run
 
 
-def compare(side: int, frames: int, rounds: int) -> None:
-    ours, _, _ = jaxsim_jobs(side, frames)
-    for name in ("forward", "gradient"):
-        theirs = newton_job(side, frames, gradient=name == "gradient")
-        seconds = median_seconds([theirs, ours[name]], rounds)
-        peer, mine = (1e3 * value / (frames * SUBSTEPS) for value in seconds)
-        apart = 1e3 * np.abs(theirs() - ours["forward"]()).max()
-        row = f"| {side}² | {name} | {peer:.2f} | {mine:.2f} | {peer / mine:.2f}× | {apart:.2f} |"
-        print(row, flush=True)
+def compare(side: int, frames: int, rounds: int, *, gradient: bool) -> None:
+    theirs, ours = (make(side, frames, gradient=gradient) for make in (newton_job, jaxsim_job))
+    # The two solve in different orders. Newton adds up gradients, so only its first one counts.
+    if gradient:
+        expected, found = theirs()[side:], ours()[1].velocities[side:]
+        apart = np.linalg.norm(found - expected) / np.linalg.norm(expected)
+        assert apart < 0.05, f"the gradients for the velocities are {apart:.1%} apart"
+    else:
+        np.testing.assert_allclose(ours(), theirs(), atol=1e-3)
+    seconds = (x / (frames * SUBSTEPS) for x in median_seconds([theirs, ours], rounds))
+    work = f"{side}², {'gradient' if gradient else 'forward'}"
+    report.versus(work, "Newton's XPBD", *seconds, ours, target=3)
 
 
 def report_costs() -> None:
-    jobs, compile_seconds, memory = jaxsim_jobs(64, 1200 // SUBSTEPS)
-    began = time.perf_counter()
-    finite = all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(jobs["gradient"]()))
-    print(
-        f"\nGradient of 1,200 substeps at 64²: compiles in {compile_seconds:.1f} s, needs "
-        f"{memory / 1e6:.0f} MB, runs in {time.perf_counter() - began:.1f} s, finite: {finite}"
-    )
-    mesh = geometry.grid_mesh(317, 317)
-    began = time.perf_counter()
-    jax.block_until_ready(cloth.build(mesh))
-    print(f"build of {len(mesh.vertices):,} vertices: {time.perf_counter() - began:.1f} s")
+    gradient, mesh = jaxsim_job(64, 1200 // SUBSTEPS, gradient=True), geometry.grid_mesh(317, 317)
+    slopes, seconds = timed(gradient)
+    assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(slopes))
+    report.table("Work", "s", "MB", "Compiles, s")
+    report.row("The gradient of 1,200 substeps at 64²", f"{seconds:.1f}", *report.costs(gradient))
+    seconds = timed(lambda: cloth.build(mesh))[1]
+    report.row(f"`build` for {len(mesh.vertices):,} vertices", f"{seconds:.1f}", "", "")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sides", type=int, nargs="+", default=[64, 128])
     parser.add_argument("--frames", type=int, default=6)
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    jax.config.update("jax_platforms", "cpu")
-    wp.config.log_level = wp.LOG_WARNING
-    wp.set_device("cpu")
-
-    print(f"{machine()}, Newton {newton.__version__}, Warp {wp.__version__}\n")
-    print("| Vertices | Work | Newton, ms | jaxsim, ms | Speed-up | Results apart, mm |")
-    print("|---|---|---|---|---|---|")
+    peers.start_warp()
+    report.machine("newton", "warp-lang")
+    report.comparison()
     for side in options.sides:
-        compare(side, options.frames, options.rounds)
+        for gradient in False, True:
+            compare(side, options.frames, options.rounds, gradient=gradient)
     report_costs()
 
 

@@ -1,18 +1,17 @@
-"""Time self-collision beside Newton's VBD, on the CPU, on a sheet that folds onto itself.
+"""Time self-collision beside Newton's VBD, on a sheet that folds onto itself.
 
-Run it with `make bench`. It also times self-collision against a plain step, and at ten times the
-vertices. Those jobs take turns, and the median of each is reported.
+It also times self-collision against a plain step, and at ten times the vertices.
 """
 
 import argparse
-import time
 from dataclasses import replace
 
-import jax
 import newton
 import numpy as np
+import peers
+import report
 import warp as wp
-from timing import Job, machine, warm_seconds
+from timing import Job, Program, timed, warm_seconds
 
 from jaxsim import cloth, geometry
 
@@ -90,14 +89,15 @@ def newton_job(thickness: float, substeps: int, iterations: int) -> Job:
     return run
 
 
-def quality(model: cloth.Model, positions: np.ndarray) -> str:
+def quality(model: cloth.Model, positions: np.ndarray) -> list[str]:
     """The 99th percentile of the edges' strain, at its peak and at the end; the most crossings."""
     corners = np.concatenate([model.rest_positions[None], positions])[:, np.asarray(model.faces)]
     lengths = np.linalg.norm(corners - np.roll(corners, 1, axis=2), axis=-1)
     strain = np.quantile(np.abs(lengths[1:] / lengths[0] - 1), 0.99, axis=(1, 2))
     crossings = max(int(cloth.count_crossings(model, frame)) for frame in positions)
     height = 1e3 * np.median(positions[-1, SIDE - 1 :: SIDE, 1])
-    return f"{strain.max():.2%} | {strain[-1]:.2%} | {crossings} | {height:.1f}"
+    assert abs(height / (1e3 * model.thickness) - 1) < 0.2, "the upper half is not on the lower"
+    return [f"{strain.max():.2%}", f"{strain[-1]:.2%}", str(crossings), f"{height:.1f}"]
 
 
 def start_of(side: int, *, self_collision: bool) -> tuple[cloth.Model, cloth.State, int]:
@@ -108,23 +108,24 @@ def start_of(side: int, *, self_collision: bool) -> tuple[cloth.Model, cloth.Sta
 
 
 def compare_with_newton(rounds: int) -> None:
-    """Newton's runs take up to a minute, so each solver is timed once, after it has compiled."""
+    """Newton's runs take minutes, so each solver is timed once, after it has compiled."""
     model, state, substeps = start_of(SIDE, self_collision=True)
-    ours = jaxsim_job(model, state, FRAMES, substeps)
-    ours()
-    jobs = {f"jaxsim, {substeps} × 1": lambda: np.asarray(ours().positions)}
+    ours = Program(lambda *given: jaxsim_job(*given, FRAMES, substeps)().positions, model, state)
+    jobs: dict[str, Job] = {f"jaxsim, {substeps} × 1": ours}
     for settings in NEWTON_SETTINGS:
-        name = "Newton VBD, {} × {}".format(*settings)
+        name = "Newton's VBD, {} × {}".format(*settings)
         jobs[name] = newton_job(float(model.thickness), *settings)
-    print(
-        "| Substeps × iterations | s per simulated s | Peak strain | Last strain "
-        "| Crossings | Top layer, mm |\n|---|---|---|---|---|---|"
+    report.table(
+        "Substeps × iterations", "Peak strain", "Last strain", "Crossings", "Top layer, mm"
     )
+    seconds = []
     for name, job in jobs.items():
-        began = time.perf_counter()
-        positions = job()
-        seconds = (time.perf_counter() - began) / (FRAMES * FRAME_DT)
-        print(f"| {name} | {seconds:.1f} | {quality(model, positions)} |", flush=True)
+        positions, taken = timed(job)
+        seconds.append(taken)
+        report.row(name, *quality(model, np.asarray(positions)))
+    report.comparison()
+    for name, taken in list(zip(jobs, seconds, strict=True))[1:]:
+        report.versus("The fold", name, taken, seconds[0], ours)
 
 
 def compare_with_plain(rounds: int) -> None:
@@ -132,12 +133,12 @@ def compare_with_plain(rounds: int) -> None:
         start_of(SIDE, self_collision=x) for x in (False, True)
     )
     folded = jaxsim_job(model, start, FRAMES, substeps)().final_state
-    print("\n| ms per substep | Plain | With self-collision | Ratio |\n|---|---|---|---|")
+    report.table("ms per substep", "Plain", "With self-collision", "Ratio")
     for name, state, frames in (("The whole fold", start, FRAMES), ("Lying folded", folded, 5)):
         # Away from time 0 there is no check of the start, which is no part of a step.
         jobs = [jaxsim_job(x, replace(state, time=1.0), frames, substeps) for x in (plain, model)]
         without, with_it = (1e3 * x / (frames * substeps) for x in warm_seconds(jobs, rounds))
-        print(f"| {name} | {without:.2f} | {with_it:.2f} | {with_it / without:.1f}× |")
+        report.row(name, f"{without:.2f}", f"{with_it:.2f}", f"{with_it / without:.1f}×")
 
 
 def compare_sizes(rounds: int) -> None:
@@ -158,24 +159,21 @@ def compare_sizes(rounds: int) -> None:
         options = {"substeps": substeps, "frame_dt": frame_dt}
         jobs.append(lambda m=model, s=state, o=options: cloth.step(m, FABRIC, WORLD, s, **o))
     seconds = warm_seconds(jobs, rounds)
-    print("\n| Vertices | Pairs | ms per substep | Ratio |\n|---|---|---|---|")
+    report.table("Vertices", "Pairs", "ms per substep", "Ratio")
     for side, job, taken in zip(sides, jobs, seconds, strict=True):
         pairs = int(job()[1].contacts_needed)
         each = 1e3 * taken / substeps
-        print(f"| {side**2:,} | {pairs:,} | {each:.2f} | {taken / seconds[0]:.1f}× |")
+        report.row(f"{side**2:,}", f"{pairs:,}", f"{each:.2f}", f"{taken / seconds[0]:.1f}×")
 
 
 def main() -> None:
     parts = {"newton": compare_with_newton, "plain": compare_with_plain, "sizes": compare_sizes}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=list(parts), default=list(parts))
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=1)
     options = parser.parse_args()
-    jax.config.update("jax_platforms", "cpu")
-    wp.config.log_level = wp.LOG_WARNING
-    wp.set_device("cpu")
-
-    print(f"{machine()}, Newton {newton.__version__}, Warp {wp.__version__}\n")
+    peers.start_warp()
+    report.machine("newton", "warp-lang")
     for part in options.parts:
         parts[part](options.rounds)
 

@@ -1,4 +1,4 @@
-"""Time `grid_sample` beside PyTorch's, on the CPU, after checking that the two agree."""
+"""Time `grid_sample` beside PyTorch's, after checking that the two agree."""
 
 import argparse
 from functools import partial
@@ -6,8 +6,10 @@ from typing import Any
 
 import jax
 import numpy as np
+import peers
+import report
 import torch
-from timing import Job, machine, warm_seconds
+from timing import Job, Program, warm_seconds
 
 from jaxsim.interpolate import grid_sample
 
@@ -38,7 +40,7 @@ def arrays(shape: tuple[int, ...], points: str) -> list[np.ndarray]:
     return [np.ascontiguousarray(x, np.float32) for x in made]
 
 
-def jaxsim_jobs(mode: str, data: list[np.ndarray]) -> dict[str, Job]:
+def jaxsim_jobs(mode: str, data: list[np.ndarray]) -> dict[str, Program]:
     sample = partial(grid_sample, mode=mode)
 
     def backward(input: jax.Array, grid: jax.Array, cotangent: jax.Array) -> Any:
@@ -48,17 +50,16 @@ def jaxsim_jobs(mode: str, data: list[np.ndarray]) -> dict[str, Job]:
     def second_order(input: jax.Array, grid: jax.Array, cotangent: jax.Array) -> Any:
         return jax.grad(lambda *a: (backward(*a, cotangent)[2] ** 2).sum(), (0, 1))(input, grid)
 
-    placed = jax.device_put(data, jax.devices("cpu")[0])
     return {
-        "forward": partial(jax.jit(lambda input, grid, _: [sample(input, grid)]), *placed),
-        "with backward": partial(jax.jit(backward), *placed),
-        "second order": partial(jax.jit(second_order), *placed),
+        "forward": Program(lambda input, grid, _: [sample(input, grid)], *data),
+        "with backward": Program(backward, *data),
+        "second order": Program(second_order, *data),
     }
 
 
 def torch_jobs(mode: str, data: list[np.ndarray]) -> dict[str, Job]:
-    leaves = [torch.tensor(x, requires_grad=True) for x in data[:2]]
-    cotangent = torch.tensor(data[2])
+    leaves = [torch.tensor(x, requires_grad=True, device=peers.device()) for x in data[:2]]
+    cotangent = torch.tensor(data[2], device=peers.device())
     sample = partial(torch.nn.functional.grid_sample, *leaves, mode, align_corners=False)
 
     def backward() -> Any:
@@ -76,23 +77,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=15)
     rounds = parser.parse_args().rounds
-    print(f"{machine()}, PyTorch {torch.__version__}\n")
-    print("| Input | Mode | Points | Work | PyTorch, ms | jaxsim, ms | Speed-up |")
-    print("|---|---|---|---|---|---|---|")
+    report.machine("torch")
+    report.comparison()
     for shape, mode, points in CASES:
         data = arrays(shape, points)
         peer, ours = torch_jobs(mode, data), jaxsim_jobs(mode, data)
         for work in ours:
             for expected, found in zip(peer[work](), ours[work](), strict=True):
-                expected = expected.detach().numpy()
+                expected = expected.numpy(force=True)
                 np.testing.assert_allclose(found, expected, atol=1e-4 * np.abs(expected).max())
             turns = max(1, rounds // 5) if work == "second order" else rounds
             theirs, mine = warm_seconds([peer[work], ours[work]], turns)
-            print(
-                f"| {'×'.join(map(str, shape))} | {mode} | {points} | {work} "
-                f"| {theirs * 1e3:.1f} | {mine * 1e3:.1f} | {theirs / mine:.2f}× |",
-                flush=True,
-            )
+            name = f"{'×'.join(map(str, shape))}, {mode}, {points}: {work}"
+            target = 1 if work == "with backward" else None
+            report.versus(name, "PyTorch", theirs, mine, ours[work], target)
 
 
 if __name__ == "__main__":

@@ -1,45 +1,39 @@
-"""Time per-lane loops, branches and scatter beside Equinox, plain JAX, Dr.Jit and PyTorch.
-
-Run it with `make bench`. The jobs take turns, and the median of each is reported.
-"""
+"""Time per-lane loops, branches and scatter beside Equinox, plain JAX, Dr.Jit and PyTorch."""
 
 import argparse
 from collections.abc import Callable
 from typing import Any
 
-import drjit as dr
-import equinox
 import jax
 import jax.numpy as jnp
 import numpy as np
+import peers
+import report
 import torch
 from equinox.internal import while_loop as equinox_loop
 from jax import lax
-from timing import Job, machine, warm_seconds, working_bytes
+from timing import Job, Program, warm_seconds
 
 from jaxsim import lanes
 
 LANES, MAX_STEPS, ENTRIES, VALUES = 100_000, 1024, 1000, 10_000_000
+TARGETS = {"Dr.Jit": 1 / 3}
 RANDOM = np.random.default_rng(0)
 
 
-def compare(work: str, jobs: dict[str, Job], rounds: int, *, rtol: float = 1e-3) -> None:
+def compare(work: str, job: Program, jobs: dict[str, Job], rounds: int) -> None:
     """Print a row for each peer, after checking its result against jaxsim's."""
-    job = jobs.pop("jaxsim")
     for name, peer in jobs.items():
         for found, wanted in zip(peer(), job(), strict=True):
-            atol = rtol * np.abs(wanted).max()
+            found = found.cpu() if isinstance(found, torch.Tensor) else found
+            atol = 1e-3 * np.abs(wanted).max()
             np.testing.assert_allclose(np.squeeze(found), wanted, atol=atol, err_msg=name)
-        theirs, ours = warm_seconds([peer, job], rounds)
-        row = f"| {work} | {name} | {1e3 * theirs:.1f} | {1e3 * ours:.1f} | {theirs / ours:.2f}× |"
-        print(row, flush=True)
+        report.versus(work, name, *warm_seconds([peer, job], rounds), job, TARGETS.get(name))
 
 
-def gradient(fn: Callable[..., jax.Array], *args: Any) -> tuple[Job, int]:
-    """The gradient of `fn`'s sum for its first two arguments, and its working memory."""
-    grad = jax.grad(lambda *args: fn(*args).sum(), argnums=(0, 1))
-    compiled = jax.jit(grad).lower(*args).compile()
-    return lambda: compiled(*args), working_bytes(compiled)
+def gradient(fn: Callable[..., jax.Array], *args: Any) -> Program:
+    """The gradient of `fn`'s sum for its first two arguments."""
+    return Program(jax.grad(lambda *args: fn(*args).sum(), argnums=(0, 1)), *args)
 
 
 def advance(x: Any, rate: Any, sin: Callable[[Any], Any] = jnp.sin) -> Any:
@@ -79,8 +73,8 @@ def masked_scan(x: jax.Array, rate: jax.Array, steps: jax.Array) -> jax.Array:
 
 def drjit_loop(x: np.ndarray, rate: float, steps: np.ndarray) -> Job:
     """Dr.Jit has reverse mode for this loop only when it evaluates and records each step."""
-    from drjit.llvm.ad import Float, Int
-
+    dr, arrays = peers.drjit()
+    Float, Int = arrays.Float, arrays.Int
     start, limit = Float(x), Int(steps)
 
     def run() -> tuple[np.ndarray, np.ndarray]:
@@ -99,21 +93,15 @@ def drjit_loop(x: np.ndarray, rate: float, steps: np.ndarray) -> Job:
     return run
 
 
-def loops(work: str, steps: np.ndarray, rounds: int) -> str:
+def loops(work: str, steps: np.ndarray, rounds: int) -> None:
     x, rate = RANDOM.uniform(0.5, 2.5, LANES).astype(np.float32), 0.02
     args = jnp.asarray(x), jnp.float32(rate), jnp.asarray(steps)
-    ours, memory = gradient(jaxsim_loop, *args)
     jobs = {
-        "jaxsim": ours,
-        "Equinox, checkpointed": gradient(checkpointed_loop, *args)[0],
-        "Masked scan": gradient(masked_scan, *args)[0],
+        "Dr.Jit": drjit_loop(x, rate, steps),
+        "Equinox, checkpointed": gradient(checkpointed_loop, *args),
+        "Masked scan": gradient(masked_scan, *args),
     }
-    if dr.has_backend(dr.JitBackend.LLVM):
-        jobs["Dr.Jit"] = drjit_loop(x, rate, steps)
-    else:
-        print(f"| {work} | Dr.Jit needs LLVM 19: set DRJIT_LIBLLVM_PATH | | | |")
-    compare(work, jobs, rounds)
-    return f"{work}: {memory / 1e6:.1f} MB"
+    compare(work, gradient(jaxsim_loop, *args), jobs, rounds)
 
 
 def lookup(cond: Callable[..., Any], depth: int, table: Any, x: Any, index: Any) -> Any:
@@ -127,15 +115,13 @@ def lookup(cond: Callable[..., Any], depth: int, table: Any, x: Any, index: Any)
     return cond(x > 0, inner, lambda x, index: 2 * x, x, index)
 
 
-def branches(depth: int, rounds: int) -> str:
+def branches(depth: int, rounds: int) -> None:
     table, x = (jnp.asarray(RANDOM.normal(size=n), jnp.float32) for n in (ENTRIES, LANES))
     args = table, x, jnp.asarray(RANDOM.integers(0, ENTRIES, LANES), jnp.int32)
-    ours, memory = gradient(lambda *args: lookup(lanes.cond, depth, *args), *args)
-    plain = jax.vmap(lambda *args: lookup(lax.cond, depth, *args), (None, 0, 0))
-    theirs, plain_memory = gradient(plain, *args)
-    work = f"Gather {depth} deep, gradient"
-    compare(work, {"jaxsim": ours, "`vmap(lax.cond)`": theirs}, rounds)
-    return f"{work}: {memory / 1e6:.1f} MB, against {plain_memory / 1e6:.0f} MB"
+    ours = gradient(lambda *args: lookup(lanes.cond, depth, *args), *args)
+    theirs = gradient(jax.vmap(lambda *args: lookup(lax.cond, depth, *args), (None, 0, 0)), *args)
+    peer = f"`vmap(lax.cond)`, in {theirs.working_bytes / 1e6:.0f} MB"
+    compare(f"Gather {depth} deep, gradient", ours, {peer: theirs}, rounds)
 
 
 def histogram(bins: int, rounds: int) -> None:
@@ -144,35 +130,29 @@ def histogram(bins: int, rounds: int) -> None:
         RANDOM.integers(0, bins, VALUES, dtype=np.int32),
         RANDOM.random(VALUES, np.float32),
     )
-    args, (target, index, value) = jax.device_put(arrays), map(torch.tensor, arrays)
-    add, wide = jax.jit(lanes.scatter_add), index.long()
+    target, index, value = (torch.tensor(x, device=peers.device()) for x in arrays)
+    ours, wide = Program(lambda *args: (lanes.scatter_add(*args),), *arrays), index.long()
     jobs = {
-        "jaxsim": lambda: (add(*args),),
-        "PyTorch, int32": lambda: (target.zero_().index_add_(0, index, value).numpy(),),
-        "PyTorch, int64": lambda: (target.zero_().index_add_(0, wide, value).numpy(),),
+        "PyTorch, int32": lambda: (target.zero_().index_add_(0, index, value),),
+        "PyTorch, int64": lambda: (target.zero_().index_add_(0, wide, value),),
     }
-    compare(f"`scatter_add`, {bins:,} bins", jobs, rounds)
+    compare(f"`scatter_add`, {bins:,} bins", ours, jobs, rounds)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     rounds = parser.parse_args().rounds
-    jax.config.update("jax_platforms", "cpu")
-    peers = f"Equinox {equinox.__version__}, Dr.Jit {dr.__version__}, PyTorch {torch.__version__}"
-    print(f"{machine()}, {peers}\n")
-    print("| Work | Peer | Peer, ms | jaxsim, ms | Speed-up |\n|---|---|---|---|---|")
+    report.machine("drjit", "equinox", "torch")
+    report.comparison()
     even = RANDOM.integers(1, 61, LANES, dtype=np.int32)
     tailed = RANDOM.geometric(1 / 30, LANES).astype(np.int32)
-    memory = [
-        loops("Loop of 1 to 60 steps, gradient", even, rounds),
-        loops(f"Loop of 1 to {tailed.max()} steps, gradient", tailed, rounds),
-        branches(1, rounds),
-        branches(2, rounds),
-    ]
-    for bins in (1000, 1_000_000):
+    for steps in even, tailed:
+        loops(f"Loop of 1 to {steps.max()} steps, gradient", steps, rounds)
+    for depth in 1, 2:
+        branches(depth, rounds)
+    for bins in 1000, 1_000_000:
         histogram(bins, rounds)
-    print("", *memory, sep="\n")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Time to accuracy for the elliptic integral K(0.5) and its derivative, beside Dr.Jit's PCG32 loop.
 
 Each side gets the fewest samples, in steps of √2, that put both numbers within 5e-4 for 95% of
-seeds. Dr.Jit needs LLVM 19: if it is not found, set DRJIT_LIBLLVM_PATH.
+seeds.
 """
 
 import argparse
@@ -9,13 +9,16 @@ import functools
 import itertools
 from collections.abc import Callable
 
-import drjit as dr
 import jax
 import numpy as np
-from drjit.llvm.ad import PCG32, Float, Float64, UInt32, UInt64
-from timing import machine, median_seconds
+import peers
+import report
+from timing import Program, median_seconds
 
 from jaxsim import montecarlo
+
+dr, arrays = peers.drjit()
+PCG32, Float, UInt32 = arrays.PCG32, arrays.Float, arrays.UInt32
 
 M, TRUTH = 0.5, np.array([1.8540746773, 0.8472130848])
 TOLERANCE, SHARE = 5e-4, 0.95
@@ -48,9 +51,9 @@ def theirs(samples: int, seed: int, lanes: int = LANES) -> np.ndarray:
     """One symbolic loop for both numbers, with forward-mode AD in its body."""
     steps = dr.opaque(UInt32, samples // lanes)
     start = int(np.random.SeedSequence(seed).generate_state(1, np.uint64)[0])
-    rng = PCG32(lanes, dr.opaque(UInt64, start))
+    rng = PCG32(lanes, dr.opaque(arrays.UInt64, start))
     # In float32, a single lane's sum of ten million terms would be far off.
-    Total = Float64 if lanes == 1 else Float
+    Total = arrays.Float64 if lanes == 1 else Float
     parameter = dr.opaque(Float, M)
 
     def body(i: UInt32, rng: PCG32, value: Float, slope: Float) -> tuple:
@@ -81,28 +84,26 @@ def fewest_samples(estimator: Estimator, start: int, seeds: int) -> tuple[int, f
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=200)
-    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    jax.config.update("jax_platforms", "cpu")
 
+    # It goes first, so that its tracing is timed too.
+    default = Program(functools.partial(sobol, 2**14), M, make_key(0))
     few, our_share = fewest_samples(ours, 2**9, options.seeds)
     many, their_share = fewest_samples(theirs, 2**22, options.seeds)
-    rows = [
-        ("jaxsim, Sobol", ours, few, f"{our_share:.1%}"),
-        ("jaxsim, Sobol, the default count", ours, 2**14, ""),
-        (f"Dr.Jit, {LANES:,} lanes", theirs, many, f"{their_share:.1%}"),
-        ("Dr.Jit, one lane", functools.partial(theirs, lanes=1), many, ""),
-    ]
-    jobs = [functools.partial(estimator, samples, 0) for _, estimator, samples, _ in rows]
+    jax.clear_caches()
+    fewest = Program(functools.partial(sobol, few), M, make_key(0))
+    jobs = [fewest, default, *(functools.partial(theirs, many, 0, n) for n in (LANES, 1))]
     for job in jobs:
         np.testing.assert_allclose(job(), TRUTH, rtol=2 * TOLERANCE)
-    seconds = median_seconds(jobs, options.rounds)
+    least, usual, wide, single = median_seconds(jobs, options.rounds)
 
-    print(f"{machine()}, Dr.Jit {dr.__version__}\n")
-    print("| | Samples | Seeds within 5e-4 | ms | Times the first row |")
-    print("|---|---|---|---|---|")
-    for (name, _, samples, share), time in zip(rows, seconds, strict=True):
-        print(f"| {name} | {samples:,} | {share} | {1e3 * time:.2f} | {time / seconds[0]:.1f}× |")
+    report.machine("drjit")
+    report.comparison()
+    work, peer = f"{few:,} samples ({our_share:.1%})", f"Dr.Jit, {many:,} ({their_share:.1%})"
+    report.versus(work, f"{peer} in {LANES:,} lanes", wide, least, fewest)
+    report.versus(work, f"{peer} in one lane", single, least, fewest)
+    report.versus("The default 16,384", f"{peer} in {LANES:,} lanes", wide, usual, default)
 
 
 if __name__ == "__main__":

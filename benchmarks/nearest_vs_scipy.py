@@ -1,4 +1,4 @@
-"""Time `chamfer` and `closest_point` beside searches through SciPy's k-d tree, on the CPU.
+"""Time `chamfer` and `closest_point` beside searches through SciPy's k-d tree.
 
 Each call builds its tree anew, as it must for a cloth that moves.
 """
@@ -9,10 +9,10 @@ from functools import partial
 
 import jax
 import numpy as np
-import scipy
+import report
 import trimesh
 from scipy.spatial import KDTree
-from timing import Job, machine, median_seconds, working_bytes
+from timing import Job, Program, median_seconds
 
 from jaxsim import geometry, optimize
 
@@ -61,24 +61,14 @@ def main() -> None:
         ),
         "`closest_point`": (partial(tree_closest, vertices, faces, points), to_surface),
     }
-    print(f"{machine()}, SciPy {scipy.__version__}, trimesh {trimesh.__version__}")
-    print(f"{len(points):,} points, {len(vertices):,} vertices, {len(faces):,} faces. ", end="")
-    print(f"All distances to the vertices would take {4e-6 * len(points) * len(vertices):,.0f} MB.")
-    print("\n| Work | Peer, ms | jaxsim, ms | Speed-up | With gradient, ms | With gradient, MB |")
-    print("|---|---|---|---|---|---|")
-    placed = jax.device_put((vertices, points), jax.devices("cpu")[0])
+    report.machine("scipy", "trimesh")
+    report.comparison()
     for name, (peer, loss) in cases.items():
-        value, both = (
-            jax.jit(f).lower(*placed).compile() for f in (loss, jax.value_and_grad(loss))
-        )
-        np.testing.assert_allclose(value(*placed), peer(), rtol=1e-3)
-        jobs = [peer, partial(value, *placed), partial(both, *placed)]
-        theirs, mine, with_gradient = median_seconds(jobs, options.rounds)
-        print(
-            f"| {name} | {theirs * 1e3:.0f} | {mine * 1e3:.0f} | {theirs / mine:.2f}× "
-            f"| {with_gradient * 1e3:.0f} | {working_bytes(both) / 1e6:.1f} |",
-            flush=True,
-        )
+        value, both = (Program(f, vertices, points) for f in (loss, jax.value_and_grad(loss)))
+        np.testing.assert_allclose([value(), both()[0]], peer(), rtol=1e-3)
+        theirs, alone, with_gradient = median_seconds([peer, value, both], options.rounds)
+        report.versus(name, "SciPy", theirs, alone, value)
+        report.versus(f"{name}, with the gradient", "SciPy, without", theirs, with_gradient, both)
 
 
 if __name__ == "__main__":

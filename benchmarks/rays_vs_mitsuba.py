@@ -1,14 +1,11 @@
 """Time incoherent closest hits beside Mitsuba 3 and a plain `vmap`, and measure builds and memory.
 
 All get the same mesh and rays, take turns, and are checked to find the same distances.
-Mitsuba needs LLVM 19: set DRJIT_LIBLLVM_PATH if it finds another.
 """
 
 import argparse
-import ctypes.util
 import itertools
 import multiprocessing
-import os
 import resource
 import sys
 from concurrent.futures import ProcessPoolExecutor
@@ -17,8 +14,10 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
+import peers
+import report
 from jax import lax
-from timing import Job, machine, median_seconds, warm_seconds
+from timing import Job, Program, median_seconds, warm_seconds
 
 from jaxsim import geometry, rays
 from jaxsim.geometry._bvh import arrange
@@ -57,12 +56,7 @@ def scattered_rays(count: int) -> rays.Ray:
 
 def mitsuba_jobs(mesh: geometry.Mesh, ray: rays.Ray) -> tuple[Job, Job]:
     """Jobs for the hit alone and for the whole surface. Each returns the distances."""
-    if library := ctypes.util.find_library("LLVM-19"):
-        os.environ.setdefault("DRJIT_LIBLLVM_PATH", library)
-    import drjit as dr
-    import mitsuba as mi
-
-    mi.set_variant("llvm_ad_rgb")
+    (dr, _), mi = peers.drjit(), peers.mitsuba()
     shape = mi.Mesh("ball", len(mesh.vertices), len(mesh.faces))
     parameters = mi.traverse(shape)
     parameters["vertex_positions"] = np.array(mesh.vertices).ravel()
@@ -130,39 +124,26 @@ def plain_vmap_job(mesh: geometry.Mesh, ray: rays.Ray) -> Job:
     return partial(job, tree, jnp.asarray(corners.reshape(-1, 4, 3, 3)), ray.origin, ray.direction)
 
 
-def disagreement(t: np.ndarray, surface: rays.Surface) -> float:
-    """The share of rays with another distance. The peers are not watertight, so it is not 0."""
-    share = np.mean(~np.isclose(t, np.where(surface.valid, surface.t, np.inf), 1e-3, 1e-4))
-    assert share < 1e-4, f"{share:.2%} of the rays differ"
-    return float(share)
-
-
-def compare(title: str, jobs: dict[str, Job], rounds: int) -> None:
-    """Print each job's rate, and its ratio to the first one's."""
-    seconds = warm_seconds(list(jobs.values()), rounds)
-    for name, taken in zip(jobs, seconds, strict=True):
-        print(f"| {title} | {name} | {RAYS / taken / 1e6:.3g} | {seconds[0] / taken:.2f}× |")
-
-
 def speed(rounds: int) -> None:
     mesh, ray = ball(), scattered_rays(RAYS)
     scenes = {backend: rays.prepare(mesh, backend=backend) for backend in BACKENDS}
     (hit, surface), plain = mitsuba_jobs(mesh, ray), plain_vmap_job(mesh, ray)
-    ours = [rays.intersect(scene, ray) for scene in scenes.values()]
-    shares = [disagreement(*pair) for pair in itertools.product([hit(), plain()], ours)]
-    print("| Work | By | Million rays/s | Ratio |\n|---|---|---|---|")
-    for title, peer, query in (("Hit", hit, rays.find_hit), ("Surface", surface, rays.intersect)):
-        jobs = {name: partial(jax.jit(query), scene, ray) for name, scene in scenes.items()}
-        compare(title, {"Mitsuba": peer} | jobs, 10 * rounds)
-    xla = partial(jax.jit(rays.find_hit), scenes["xla"], ray)
-    compare("Hit", {"plain vmap": plain, "xla": xla}, rounds)
-    print(f"\n{ours[0].valid.mean():.0%} hit, and {max(shares):.1e} differ from a peer's at most.")
+    report.comparison()
+    for peer, query in (hit, rays.find_hit), (surface, rays.intersect):
+        jobs = [Program(query, scene, ray) for scene in scenes.values()]
+        theirs, *times = warm_seconds([peer, *jobs], 5 * rounds)
+        for backend, job, ours in zip(scenes, jobs, times, strict=True):
+            report.versus(f"`{query.__name__}`, `{backend}`", "Mitsuba", theirs, ours, job)
+    for t, found in itertools.product([hit(), plain()], (job() for job in jobs)):
+        # The peers are not watertight, so a few rays may differ.
+        share = np.mean(~np.isclose(t, np.where(found.valid, found.t, np.inf), 1e-3, 1e-4))
+        assert share < 1e-4, f"{share:.2%} of the rays differ"
+    seconds = median_seconds([plain, jobs[-1]], 1)
+    report.versus("`intersect`, `xla`", "A plain `vmap` of a walk", *seconds, jobs[-1])
 
 
 def builds(rounds: int) -> None:
-    print(
-        "| Triangles | `xla` build, ms | `xla` refit, ms | `embree` build, ms |\n|---|---|---|---|"
-    )
+    report.table("Triangles", "`xla` build, ms", "`xla` refit, ms", "`embree` build, ms")
     for mesh in (ball(), large_ball()):
         build = jax.jit(partial(rays.prepare, backend="xla"))
         factors = (1 + k / 1000 for k in itertools.count())
@@ -173,8 +154,8 @@ def builds(rounds: int) -> None:
             return rays.find_hit(rays.prepare(moved, backend="embree"), scattered_rays(1))
 
         jobs = [partial(build, mesh), partial(jax.jit(rays.refit), build(mesh), mesh), embree]
-        times = " | ".join(f"{1000 * taken:.0f}" for taken in median_seconds(jobs, rounds))
-        print(f"| {len(mesh.faces):,} | {times} |", flush=True)
+        times = (report.number(1e3 * taken) for taken in median_seconds(jobs, rounds))
+        report.row(f"{len(mesh.faces):,}", *times)
 
 
 def peak_bytes(backend: str, mesh: geometry.Mesh, ray: rays.Ray) -> int:
@@ -194,12 +175,12 @@ def peak_bytes(backend: str, mesh: geometry.Mesh, ray: rays.Ray) -> int:
 
 
 def memory() -> None:
-    print("| Backend | Peak memory of the process, MB |\n|---|---|")
+    report.table("A million rays at a million triangles, with the gradient", "Process, MB")
     inputs = jax.device_get((large_ball(), scattered_rays(1_000_000)))
     for backend in BACKENDS:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
             peak = fresh.submit(peak_bytes, backend, *inputs).result()
-        print(f"| `{backend}` | {peak / 1e6:.0f} |", flush=True)
+        report.row(f"`{backend}`", f"{peak / 1e6:,.0f}")
 
 
 def main() -> None:
@@ -207,7 +188,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", choices=["memory", "speed", "builds"])
     options = parser.parse_args()
-    print(machine())
+    report.machine("mitsuba", "embreex")
     # Memory goes first, because a new process starts from its parent's peak.
     parts = {
         "memory": memory,
@@ -215,7 +196,6 @@ def main() -> None:
         "builds": partial(builds, options.rounds),
     }
     for name in [options.only] if options.only else parts:
-        print()
         parts[name]()
 
 

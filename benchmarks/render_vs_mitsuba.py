@@ -1,19 +1,15 @@
 """Time images and their gradients beside Mitsuba 3, and measure a textured mesh's memory.
 
 Both render the scenes of tests/reference/render, take turns, and are held against its pictures.
-Mitsuba needs LLVM 19: set DRJIT_LIBLLVM_PATH if it finds another.
 """
 
 import argparse
-import ctypes.util
 import itertools
 import math
 import multiprocessing
 import os
 import resource
 import sys
-import time
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -23,7 +19,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from timing import machine, warm_seconds
+import peers
+import report
+from timing import Program, timed, warm_seconds
 
 from jaxsim import io, render
 
@@ -38,12 +36,7 @@ class Mitsuba:
     """A diffuse reference scene, and its one parameter."""
 
     def __init__(self, case: Case, size: int, integrator: str) -> None:
-        if library := ctypes.util.find_library("LLVM-19"):
-            os.environ.setdefault("DRJIT_LIBLLVM_PATH", library)
-        import drjit
-        import mitsuba
-
-        mitsuba.set_variant("llvm_ad_rgb")
+        (drjit, _), mitsuba = peers.drjit(), peers.mitsuba()
         self.dr, self.mi, self.case, self.seeds = drjit, mitsuba, case, itertools.count()
         camera = case.description["camera"]
         pose = mitsuba.ScalarTransform4f().look_at(camera["origin"], camera["target"], camera["up"])
@@ -104,9 +97,9 @@ class Mitsuba:
         return np.asarray(self.dr.grad(picture))
 
 
-def ours(case: Case, size: int, samples: int) -> dict[str, Callable[[], Any]]:
-    """The same three jobs. Each call takes a new key, and each derivative comes with its image."""
-    camera, seeds = replace(case.camera, width=size, height=size), itertools.count()
+def ours(case: Case, size: int, samples: int, work: str) -> Program:
+    """One of the same three jobs. Each derivative comes with its image."""
+    camera = replace(case.camera, width=size, height=size)
 
     def picture(seed: int, theta: jax.Array) -> jax.Array:
         settings = {"samples": samples, "max_depth": case.max_depth}
@@ -117,47 +110,45 @@ def ours(case: Case, size: int, samples: int) -> dict[str, Callable[[], Any]]:
         "gradient": jax.value_and_grad(lambda *args: picture(*args).mean(), argnums=1),
         "derivative": lambda seed, theta: jax.jvp(partial(picture, seed), (theta,), (theta + 1,)),
     }
-    return {name: partial(lambda f: f(next(seeds), 0.0), jax.jit(f)) for name, f in jobs.items()}
+    return Program(jobs[work], np.int32(0), np.float32(0))
 
 
 def cornell(rounds: int) -> None:
     case = load("cornell")
-    path, replay, jobs = Mitsuba(case, 128, "path"), Mitsuba(case, 128, "prb"), ours(case, 128, 16)
-    np.testing.assert_allclose(jobs["image"]().mean(), path.image(16).mean(), rtol=0.03)
-    np.testing.assert_allclose(jobs["gradient"]()[1], replay.gradient(16), rtol=0.03)
+    path, replay = Mitsuba(case, 128, "path"), Mitsuba(case, 128, "prb")
+    image, gradient = (ours(case, 128, 16, work) for work in ("image", "gradient"))
+    np.testing.assert_allclose(image().mean(), path.image(16).mean(), rtol=0.03)
+    np.testing.assert_allclose(gradient()[1], replay.gradient(16), rtol=0.03)
     theirs = [partial(f, 16) for f in (path.image, path.gradient, replay.gradient)]
-    image, gradient, *peer = warm_seconds([jobs["image"], jobs["gradient"], *theirs], 3 * rounds)
-    print("| `cornell`, 128², 16 samples, depth 5 | jaxsim | Mitsuba | Speed |\n|---|---|---|---|")
-    for name, a, b in ("Image", image, peer[0]), ("With the gradient", gradient, min(peer[1:])):
-        print(f"| {name} | {1e3 * a:.0f} ms | {1e3 * b:.0f} ms | {b / a:.2f}× |")
+    forward, backward, *peer = warm_seconds([image, gradient, *theirs], 3 * rounds)
+    report.versus("`cornell`", "Mitsuba", peer[0], forward, image, target=1)
+    report.versus("`cornell`, gradient", "Mitsuba", min(peer[1:]), backward, gradient, target=1)
 
 
 def shadow(rounds: int) -> None:
-    """Each takes the least power of two of samples that gives 12%, or else 128."""
+    """Each has the least power of two of samples that gives an error of about 12%."""
     case = load("shadow")
     truth, peer = case.arrays["derivative"], Mitsuba(case, 48, "direct_projective")
-    theirs = np.mean([error(peer.derivative(128), truth) for _ in range(2)])
-    for samples in 16, 32, 64, 128:
-        jobs = ours(case, 48, samples)
-        if (found := np.mean([error(jobs["derivative"]()[1], truth) for _ in range(8)])) <= 0.12:
-            break
-    timed = [
-        jobs["derivative"],
-        jobs["gradient"],
-        *(partial(f, 128) for f in (peer.derivative, peer.gradient)),
-    ]
-    forward, reverse, *times = warm_seconds(timed, 1 + rounds // 3)
-    print("| `shadow` | Samples | Derivative error | Forward mode | Reverse mode |")
-    print("|---|---|---|---|---|")
-    print(f"| jaxsim | {samples} | {found:.1%} | {forward:.3f} s | {reverse:.3f} s |")
-    print(f"| `direct_projective` | 128 | {theirs:.1%} | {times[0]:.2f} s | {times[1]:.2f} s |")
-    print(f"| Sooner by | | | {times[0] / forward:.0f}× | {times[1] / reverse:.0f}× |")
+    jobs = [ours(case, 48, 32, work) for work in ("derivative", "gradient")]
+    images = [jobs[0].compiled(np.int32(seed), np.float32(0))[1] for seed in range(8)]
+    mine, theirs = np.mean([error(x, truth) for x in images]), error(peer.derivative(128), truth)
+    assert max(mine, theirs) < 0.15, f"the errors are {mine:.1%} and {theirs:.1%}"
+    others = [partial(f, 128) for f in (peer.derivative, peer.gradient)]
+    for mode, job, other in zip(("forward", "reverse"), jobs, others, strict=True):
+        work = f"`shadow`, {mode} mode, 32 samples ({mine:.1%} off)"
+        seconds = warm_seconds([other, job], max(1, rounds // 3))
+        report.versus(work, f"Mitsuba, 128 ({theirs:.1%} off)", *seconds, job)
+
+
+def speed(rounds: int) -> None:
+    report.comparison()
+    cornell(rounds)
+    shadow(rounds)
 
 
 def guiding(rounds: int) -> None:
     """The guided render gets the time of the plain one, less the time to build its guide."""
-    print("| Derivative error at equal time | Time | Plain | Guided | Building |")
-    print("|---|---|---|---|---|")
+    report.table("Derivative error at equal time", "s", "Plain", "Guided", "Building it, s")
     for name, passes in ("shadow", 8), ("indirect_shadow", 16):
         case = load(name)
         options = {"key": jax.random.key(0), "max_depth": case.max_depth}
@@ -167,15 +158,13 @@ def guiding(rounds: int) -> None:
         )
         guide = build()
         jobs = [build, partial(run, passes=passes), partial(run, passes=passes, guide=guide)]
-        building, plain, guided = warm_seconds(jobs, 1 + rounds // 3)
+        building, plain, guided = warm_seconds(jobs, max(1, rounds // 3))
         fewer = min(passes, math.floor(passes * (plain - building) / guided))
         errors = [
             error(job[1], case.arrays["derivative"])
             for job in (run(passes=passes), run(passes=fewer, guide=guide))
         ]
-        print(
-            f"| `{name}` | {plain:.1f} s | {errors[0]:.1%} | {errors[1]:.1%} | {building:.2f} s |"
-        )
+        report.row(f"`{name}`", f"{plain:.1f}", *(f"{x:.1%}" for x in errors), f"{building:.2f}")
 
 
 def measure_spot(picture: Path | None) -> tuple[float, float, float]:
@@ -191,42 +180,38 @@ def measure_spot(picture: Path | None) -> tuple[float, float, float]:
         return jnp.mean(jnp.minimum(image, 1) ** 2), image
 
     arguments = (spot.shape.vertices, jnp.asarray(spot.material.albedo.data)), jax.random.key(0)
-    began = time.perf_counter()
-    compiled = jax.jit(jax.grad(loss, has_aux=True)).lower(*arguments).compile()
-    middle = time.perf_counter()
-    gradients, image = jax.block_until_ready(compiled(*arguments))
-    ended = time.perf_counter()
+    job = Program(jax.grad(loss, has_aux=True), *arguments)
+    (gradients, image), seconds = timed(job)
     assert all(jnp.isfinite(gradient).all() and gradient.any() for gradient in gradients)
     if picture:
         io.save_image(picture, image)
     unit = 1 if sys.platform == "darwin" else 1024
-    return middle - began, ended - middle, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+    return job.compile_seconds, seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 
 
 def spot(picture: Path | None) -> None:
     if not SAMPLES.is_dir():
-        print("Spot is skipped: set JAXSIM_SAMPLES to the folder of samples.")
+        print("\nSpot is skipped: set JAXSIM_SAMPLES to the folder of samples.")
         return
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         compiling, running, peak = pool.submit(measure_spot, picture).result()
     print(
-        f"Spot at 256² and 16 samples, with vertex and texture gradients: {compiling:.0f} s to "
-        f"compile, {running:.1f} s to run, and {peak / 1e6:.0f} MB for the whole process."
+        f"\nSpot at 256² and 16 samples, with vertex and texture gradients: {compiling:.0f} s to "
+        f"compile, {running:.1f} s to run, and {peak / 1e6:,.0f} MB for the whole process."
     )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--only", choices=["spot", "cornell", "shadow", "guiding"])
+    parser.add_argument("--only", choices=["spot", "speed", "guiding"])
     parser.add_argument("--picture", type=Path, help="where to save Spot")
     options = parser.parse_args()
-    print(machine())
+    report.machine("mitsuba")
     # Spot goes first, because a new process starts from its parent's peak of memory.
     parts = {"spot": partial(spot, options.picture)}
-    parts |= {part.__name__: partial(part, options.rounds) for part in (cornell, shadow, guiding)}
+    parts |= {part.__name__: partial(part, options.rounds) for part in (speed, guiding)}
     for name in [options.only] if options.only else parts:
-        print()
         parts[name]()
 
 

@@ -1,14 +1,14 @@
 """Time `settle` beside SciPy's L-BFGS on the same energy, and beside a damped rollout."""
 
 import argparse
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import jax
 import numpy as np
-import scipy
+import report
 from scipy.optimize import minimize
-from timing import machine, median_seconds
+from timing import Program, median_seconds
 
 from jaxsim import cloth, geometry
 
@@ -20,7 +20,7 @@ FRAMES = 90
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--side", type=int, default=24, help="of the sheet, in vertices")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=1)
     options = parser.parse_args()
     jax.config.update("jax_enable_x64", True)
     mesh = geometry.grid_mesh(options.side, options.side, size=(0.5, 0.5))
@@ -43,33 +43,32 @@ def main() -> None:
         positions = start.positions.at[free].set(moving.reshape(-1, 3))
         return cloth.energies(model, FABRIC, WORLD, replace(start, positions=positions)).total
 
-    def descended(_: cloth.Fabric) -> np.ndarray:
+    def descended() -> np.ndarray:
         limits = {"ftol": 1e-13, "gtol": 0, "maxiter": 10**5, "maxfun": 10**5}
         found = minimize(energy, flat[free].ravel(), jac=True, method="L-BFGS-B", options=limits)
         positions = flat.copy()
         positions[free] = found.x.reshape(-1, 3)
         return positions
 
-    def slope(drape: Any) -> Any:
-        return jax.jit(jax.grad(lambda fabric: drape(fabric)[:, 1].mean()))
+    def slope(drape: Callable[[cloth.Fabric], jax.Array]) -> Program:
+        return Program(jax.grad(lambda fabric: drape(fabric)[:, 1].mean()), FABRIC)
 
-    cases = {
-        "`settle`": jax.jit(settled),
-        "SciPy's L-BFGS": descended,
-        f"A rollout of {FRAMES} frames": jax.jit(rolled),
-        "`settle`, with the gradient": slope(settled),
-        "That rollout, with the gradient": slope(rolled),
-    }
-    seconds = median_seconds([lambda f=f: f(FABRIC) for f in cases.values()], options.rounds)
-    results = [f(FABRIC) for f in cases.values()]
-    print(f"{machine()}, SciPy {scipy.__version__}; {options.side}² vertices, {substeps} substeps")
-    print("\n| By | Seconds | Times `settle`'s | Apart from its result |\n|---|---|---|---|")
-    for name, time, result in zip(cases, seconds, results, strict=True):
-        if isinstance(result, cloth.Fabric):
-            ratio, apart = time / seconds[3], f"{result.stretch / results[3].stretch - 1:.1%}"
-        else:
-            ratio, apart = time / seconds[0], f"{1e3 * np.abs(result - results[0]).max():.3f} mm"
-        print(f"| {name} | {time:.2f} | {ratio:.1f}× | {apart} |")
+    ours, gradient, rollout = (
+        Program(settled, FABRIC),
+        slope(settled),
+        f"{FRAMES} × {substeps} substeps",
+    )
+    jobs = [ours, descended, Program(rolled, FABRIC), gradient, slope(rolled)]
+    rest, descent, motion, *slopes = (job() for job in jobs)
+    np.testing.assert_allclose(descent, rest, atol=1e-5)
+    np.testing.assert_allclose(motion, rest, atol=1e-3)
+    np.testing.assert_allclose(slopes[1].stretch, slopes[0].stretch, rtol=0.1)
+    seconds = median_seconds(jobs, options.rounds)
+    report.machine("scipy")
+    report.comparison()
+    report.versus("`settle`", "SciPy's L-BFGS", seconds[1], seconds[0], ours)
+    report.versus("`settle`", f"A rollout of {rollout}", seconds[2], seconds[0], ours)
+    report.versus("With the gradient", f"A rollout of {rollout}", seconds[4], seconds[3], gradient)
 
 
 if __name__ == "__main__":
