@@ -6,6 +6,11 @@ BIN := $(VENV)/bin
 # OpenBLAS's idle threads would spin, and starve the other workers.
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
 
+# The extra for this machine's GPU, if any. CUDA 13 needs a driver from 580 on, and Turing or newer.
+GPU ?= $(shell nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,noheader 2>/dev/null \
+	| awk -F, '/^[0-9]/ { seen = 1; old += $$1 + 0 < 580 || $$2 + 0 < 7.5 } \
+		END { if (seen) print old ? "cuda12" : "cuda13" }')
+
 .PHONY: demo notebooks test validate lint docs bench
 
 demo: $(VENV)/.base
@@ -29,12 +34,12 @@ docs: $(VENV)/.dev
 	$(BIN)/python docs/build_api.py
 
 bench: $(VENV)/.bench
-	for script in benchmarks/*_vs_*.py; do echo "## $$script"; $(BIN)/python $$script || exit; done
+	$(BIN)/python benchmarks/run.py $(ONLY)
 
 $(VENV)/.base: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("jaxsim needs Python 3.11 or newer. Name one, as in: make demo PYTHON=python3.12")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --editable .
+	$(BIN)/python -m pip install --quiet --editable '.$(GPU:%=[%])'
 	touch $@
 
 $(VENV)/.dev $(VENV)/.bench $(VENV)/.notebooks: $(VENV)/.%: $(VENV)/.base
