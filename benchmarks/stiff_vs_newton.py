@@ -138,7 +138,7 @@ def newton_job(mesh: geometry.Mesh, name: str, substeps: int, *iterations: int) 
 
 def job_for(mesh: geometry.Mesh, settings: str) -> Job:
     name, *counts = settings.split(",")
-    make = jaxsim_job if name in ("explicit", "xpbd") else newton_job
+    make = jaxsim_job if name in ("global", "explicit", "xpbd") else newton_job
     return make(mesh, name, *map(int, counts))
 
 

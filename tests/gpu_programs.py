@@ -106,6 +106,11 @@ def explicit():
     return swing(substeps=38, solver="explicit")
 
 
+@program()
+def global_solve():
+    return swing(substeps=4, solver="global")
+
+
 @program("cloth.step")
 def colliders():
     model, ball = cloth.build(sheet(4, 0.3, at=(0, 0.06, 0))), ball_mesh(0.05, 1)

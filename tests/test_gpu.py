@@ -17,8 +17,8 @@ ON_THE_HOST = {
 }  # fmt: skip
 MODULES_ON_THE_HOST = {"debug", "fitting", "io", "testing", "viz"}
 QUICK = {"xpbd", "measures", "transforms", "control_flow", "indexing", "grids"}
-# The resting drape calls cuSOLVER, and the network is laid out for all devices.
-NEED_A_GPU = {"resting_drape", "network"}
+# The first two call cuSOLVER, and the network is laid out for all devices.
+NEED_A_GPU = {"resting_drape", "global_solve", "network"}
 LONG = {"colliders", "image"}
 
 

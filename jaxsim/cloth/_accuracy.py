@@ -3,10 +3,13 @@
 One Gauss-Seidel sweep from λ = 0 acts, on a smooth stress, as if each constraint's compliance
 were larger by half of its own inertia term. The relative error is so `k ∇Cᵀ W ∇C / 2`, and falls
 with the square of the substep. The explicit solver has no error until it must soften the cloth.
+The global solver's error is the inertia that it adds.
 """
 
+import bisect
 import math
-from typing import Literal
+from collections.abc import Callable
+from typing import Literal, TypeAlias, cast, get_args
 
 import jax
 import jax.numpy as jnp
@@ -16,21 +19,26 @@ from jax import Array
 from jaxsim import _checks
 from jaxsim.cloth._constraints import Constraints, edges_of, from_first_corner
 from jaxsim.cloth._explicit import AHEAD, STABLE, Bank, banks
+from jaxsim.cloth._inertia import Inertia, check_fit, weighted
 from jaxsim.cloth._materials import Material, checked_material
 from jaxsim.cloth._model import Model, to_columns
+from jaxsim.cloth._rest import lay_flat
 from jaxsim.cloth._solver import LONGEST_BLOCK, Motion
 from jaxsim.cloth._system import System, assemble, damping_times
+
+Solver: TypeAlias = Literal["xpbd", "explicit", "global"]
 
 # Strain below this is mostly float32's rounding, and says nothing about stiffness.
 _UNSTRAINED = 1e-5
 # The explicit solver's count leaves room for the stiffening that 3% of strain brings.
 _HEADROOM = 1.1
+_MOST = 2**30
 
 
-def checked_solver(solver: str) -> Literal["xpbd", "explicit"]:
-    if not isinstance(solver, str) or solver not in ("xpbd", "explicit"):
-        raise ValueError(f'solver must be "xpbd" or "explicit", but it is {solver!r}.')
-    return "xpbd" if solver == "xpbd" else "explicit"
+def checked_solver(solver: str) -> Solver:
+    if not isinstance(solver, str) or solver not in get_args(Solver):
+        raise ValueError(f'solver must be "xpbd", "explicit" or "global", but it is {solver!r}.')
+    return cast(Solver, solver)
 
 
 def suggest_substeps(
@@ -39,14 +47,15 @@ def suggest_substeps(
     *,
     frame_dt: float = 1 / 60,
     tolerance: float = 0.1,
-    solver: Literal["xpbd", "explicit"] = "xpbd",
+    solver: Literal["xpbd", "explicit", "global"] = "xpbd",
 ) -> int:
     """The substeps per frame that deliver the material's stiffness within `tolerance`.
 
     The count is for one iteration, and grows as `sqrt(stiffness / (density * tolerance))` over
     the edge length. For the explicit `solver` it hardly depends on the tolerance, but grows with
-    the damping. It runs on the host and knows nothing of the load, so confirm it with
-    `Diagnostics.residual`.
+    the damping. For the global one, `tolerance` is the inertia that may be added to a swing of the
+    whole cloth, and the count hardly depends on the mesh. It runs on the host and knows nothing of
+    the load, so confirm it with `Diagnostics.residual`.
     """
     if _checks.is_traced((model, material, frame_dt, tolerance)):
         raise TypeError(
@@ -61,6 +70,9 @@ def suggest_substeps(
     if checked_solver(solver) == "xpbd":
         loads = jax.device_get(_loads_in_one_substep(model, material, dt))
         count = math.sqrt(max(_typical(load[active]) for load, active in loads) / 2 / tolerance)
+    elif solver == "global":
+        check_fit(model, material)
+        count = _fewest(lambda n: _added_to_a_swing(model, material, dt, float(n)) <= tolerance)
     else:
         stretch, *hinges = (
             _fewest_stable(load[active] * (_HEADROOM * (1 - tolerance)), ratio[active])
@@ -93,6 +105,20 @@ def _vibrations(model: Model, material: Material, dt: Array) -> list[tuple[Array
         ratio, active = jnp.broadcast_arrays(time / dt, bank.kind.colouring.active)
         found.append((bank.load(rest), ratio.ravel(), active.ravel()))
     return found
+
+
+@jax.jit
+def _added_to_a_swing(model: Model, material: Material, frame_dt: Array, substeps: Array) -> Array:
+    """The share of added inertia as a square of the cloth's area turns about its middle."""
+    system = assemble(model, material, frame_dt / substeps)
+    elasticity = banks(system, damping_times(model, material, bends=True))
+    betas = weighted(model, elasticity, jnp.minimum(substeps, LONGEST_BLOCK))[1]
+    return 12 * betas.sum() / (system.lumped.sum() * lay_flat(model).area.sum())
+
+
+def _fewest(suffices: Callable[[int], Array]) -> float:
+    found = bisect.bisect_left(range(_MOST), True, lo=1, key=lambda n: bool(suffices(n)))
+    return found if found < _MOST else math.inf
 
 
 def _fewest_stable(loads: np.ndarray, ratios: np.ndarray) -> float:
@@ -134,6 +160,16 @@ def softening(elasticity: tuple[Bank, ...], motion: Motion, block: int) -> Array
         share = bank.kind.per_strain(share)
         errors.append(_unapplied(bank.kind, strain, stress, -share * stress))
     return jnp.max(jnp.stack(errors))
+
+
+def sluggishness(inertia: Inertia, motion: Motion) -> Array:
+    """The share of the cloth's kinetic and stretching energy that is in the added inertia."""
+    strain, stress = _stressed(inertia.stretch.kind, motion)
+    moves = motion.velocities * inertia.stretch.dt
+    added = jnp.sum(moves * inertia.added(moves))
+    own = jnp.sum(jnp.where(inertia.free, inertia.lumped, 0) * jnp.sum(moves**2, axis=0))
+    floor = _UNSTRAINED**2 * jnp.sum(inertia.stretch.kind.stiffness)
+    return added / (added + own + jnp.sum(strain * stress) + floor)
 
 
 def _stressed(kind: Constraints, motion: Motion) -> tuple[Array, Array]:

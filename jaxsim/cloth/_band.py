@@ -22,6 +22,7 @@ from jaxsim.cloth._topology import Topology
 class Band:
     places: Int[Array, " n"]  # of each vertex in the order
     width: int = field(kw_only=True, metadata={"static": True})  # vertices in a block
+    reach: int = field(kw_only=True, metadata={"static": True})  # the same, without the hinges
 
     @property
     def blocks(self) -> int:
@@ -42,7 +43,9 @@ def find_band(topology: Topology, count: int) -> Band:
     orders = [np.arange(count), np.argsort(csgraph.reverse_cuthill_mckee(graph))]
     pairs = np.hstack([edges, topology.hinges[:, 2:].T])
     widths = [int(np.ptp(places[pairs], axis=0).max()) for places in orders]
-    return Band(jnp.asarray(orders[np.argmin(widths)], jnp.int32), width=min(widths))
+    places = orders[np.argmin(widths)]
+    reach = int(np.ptp(places[edges], axis=0).max())
+    return Band(jnp.asarray(places, jnp.int32), width=min(widths), reach=reach)
 
 
 def add_up(band: Band, elements: Sequence[tuple[Array, Array]]) -> Array:

@@ -14,7 +14,8 @@ class Diagnostics:
     Attributes:
         finite: Whether every position and velocity is finite.
         residual: An estimate of the relative stiffness error at the frame's end: at 0.1 the
-            cloth is about 10% softer than its material. It has no derivative. From `settle`,
+            cloth is about 10% softer than its material. It has no derivative. The global
+            solver reports its share of added inertia, if that is more. From `settle`,
             it is the share of the load that is left unbalanced.
         contacts_needed: The `max_contacts` that self-collision needed, or 0 without it.
         overflow: Whether that was more than the model has, so that some pairs were ignored.

@@ -41,6 +41,7 @@ class Bank(NamedTuple):
     damping: Array | None  # in s
     dt: Array
     scale: Array  # as in `System`
+    borne: Array  # how many times its stable load each may have, with added inertia
 
     @staticmethod
     def of(kind: Constraints, damping: Array | None, system: System) -> "Bank":
@@ -63,6 +64,7 @@ class Bank(NamedTuple):
             damping if damping is None or not damping.ndim else damping.ravel(),
             system.dt,
             system.scale,
+            jnp.ones_like(system.scale),
         )
 
     def edges(self, vectors: Array) -> Array:
@@ -81,25 +83,36 @@ class Bank(NamedTuple):
         rates = None if self.damping is None else self.edges(velocities)
         # Redoing this is quicker than storing all that its derivative needs.
         at_corners = jax.checkpoint(partial(Bank._at_corners, substeps=substeps), prevent_cse=False)
-        pulls = at_corners(self, edges, rates)
-        total = gather_sum(materialize(pulls).reshape(3, -1), self.incident, self.corners)
-        return materialize(total) * (-1 / self.scale)
+        return self.at_vertices(at_corners(self, edges, rates)) * (-1 / self.scale)
+
+    def at_vertices(self, pulls: Array) -> Array:
+        """The sum at each vertex of vectors at the corners."""
+        pulls = materialize(pulls).reshape(3, -1)
+        return materialize(gather_sum(pulls, self.incident, self.corners))
+
+    @staticmethod
+    def vectors(edges: Array) -> tuple[Vec, ...]:
+        return unpack(edges.reshape(3, len(edges) // 3, -1))
 
     def load(self, positions: Array) -> Array:
         """Each constraint's `Response.load`."""
-        return self.kind.respond(self.terms, _vectors(self.anchored(positions))).load
+        return self.kind.respond(self.terms, self.vectors(self.anchored(positions))).load
+
+    def strictness(self, substeps: int | Array) -> Array | float:
+        """In steps of `substeps`, a load is stable while it is below 1 over this."""
+        viscous = 0 if self.damping is None else self.damping / (substeps * self.dt)
+        return (1 + 2 * AHEAD + 2 * viscous) * (substeps**2 / STABLE)
 
     def share(self, load: Array, substeps: int) -> Array:
         """How much of its stiffness each constraint can have, in steps of `substeps`."""
-        viscous = 0 if self.damping is None else self.damping / (substeps * self.dt)
-        excess = load * ((1 + 2 * AHEAD + 2 * viscous) * (substeps**2 / STABLE))
+        excess = load * (self.strictness(substeps) / self.borne)
         return materialize(reciprocal(jnp.where(excess > 1, excess, 1)))
 
     def _at_corners(self, edges: Array, rates: Array | None, *, substeps: int) -> Array:
-        stress, load, pull = self.kind.respond(self.terms, _vectors(edges))
+        stress, load, pull = self.kind.respond(self.terms, self.vectors(edges))
         if rates is not None:
             _, changes = jax.jvp(
-                lambda edges: self.kind.respond(self.terms, _vectors(edges)).stress,
+                lambda edges: self.kind.respond(self.terms, self.vectors(edges)).stress,
                 (edges,),
                 (rates,),
             )
@@ -113,7 +126,3 @@ def banks(system: System, damping: Sequence[Array] | None) -> tuple[Bank, ...]:
     """A bank for the stretch, and one for any hinges. `damping` is from `damping_times`."""
     times = damping or (None,) * len(system.constraints)
     return tuple(Bank.of(*each, system) for each in zip(system.constraints, times, strict=True))
-
-
-def _vectors(edges: Array) -> tuple[Vec, ...]:
-    return unpack(edges.reshape(3, len(edges) // 3, -1))

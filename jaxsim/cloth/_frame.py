@@ -3,17 +3,18 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxsim.cloth._accuracy import residual, softening
+from jaxsim.cloth._accuracy import Solver, residual, sluggishness, softening
 from jaxsim.cloth._controls import Orders
 from jaxsim.cloth._diagnostics import Diagnostics
 from jaxsim.cloth._explicit import Bank, banks
 from jaxsim.cloth._grasp import holds, operate
 from jaxsim.cloth._holders import on_holders
+from jaxsim.cloth._inertia import Inertia, check_fit, weighted
 from jaxsim.cloth._materials import Material
 from jaxsim.cloth._model import Model, State, to_columns
 from jaxsim.cloth._obstacles import Obstacle, connect, obstacle
@@ -33,7 +34,7 @@ class Options(NamedTuple):
     bends: bool
     damps: bool
     report_forces: bool
-    solver: Literal["xpbd", "explicit"]
+    solver: Solver
 
 
 def frame_function(
@@ -52,12 +53,19 @@ def frame_function(
     dt, count = frame_dt / options.substeps, len(model.rest_positions)
     times = damping_times(model, material, bends=options.bends) if options.damps else None
     damping = times if options.solver == "xpbd" else None
+    length = block_length(options.substeps)
+    if options.solver == "global":
+        check_fit(model, material, colliders=bool(world.solids))
 
-    def system_for(held: Array | None) -> tuple[System, tuple[Bank, ...]]:
+    def system_for(held: Array | None) -> tuple[System, tuple[Bank, ...], Inertia | None]:
         system = assemble(model, material, dt, drag=world.drag, bends=options.bends, held=held)
         if options.solver == "xpbd":
-            return system, ()
-        return system._replace(constraints=()), banks(system, times)
+            return system, (), None
+        elasticity, inertia = banks(system, times), None
+        if options.solver == "global":
+            elasticity, betas = weighted(model, elasticity, length)
+            inertia = Inertia.of(model, system, elasticity[0], betas)
+        return system._replace(constraints=()), elasticity, inertia
 
     ungrasped = None if first.grips else system_for(None)
     obstacles_for = _obstacle_function(world, first, outline)
@@ -74,7 +82,7 @@ def frame_function(
         grasped = holds(grips) if grips else None
         prepared = ungrasped if grasped is None else system_for(grasped[0])
         assert prepared is not None
-        system, elasticity = prepared
+        system, elasticity, inertia = prepared
 
         def placed(others: Array, at: Callable[[Array, Array], Array]) -> Array:
             """`others`, but with `at(target, start)` for each vertex that has a target."""
@@ -95,9 +103,10 @@ def frame_function(
                 jnp.asarray(by_triangle(model, material).density)
             )
             air = Air(world.wind, state.time, frame_dt, model._tables.triangles, density, count)
-        obstacles = obstacles_for(state, orders)
+        contacts = obstacles_for(state, orders), world.softness, layers
+        jolt = None if inertia is None else inertia.jolt(to_columns(state.velocities - velocities))
         forcing = Forcing(
-            acceleration, world.drag, damping, air, obstacles, world.softness, layers, elasticity
+            acceleration, world.drag, damping, air, *contacts, elasticity, inertia, jolt
         )
 
         motion, inside = advance(
@@ -115,8 +124,9 @@ def frame_function(
             forms = tuple(start if end is None else end for start, end in moves)
         needed = jnp.zeros((), jnp.int32) if motion.pairs is None else motion.pairs.most
         if elasticity:
-            length = block_length(options.substeps)
             error = softening(*lax.stop_gradient((elasticity, motion)), length)
+            if inertia is not None:
+                error = jnp.maximum(error, sluggishness(*lax.stop_gradient((inertia, motion))))
         else:
             error = residual(*lax.stop_gradient((system, motion)))
         diagnostics = Diagnostics(
@@ -131,6 +141,9 @@ def frame_function(
             own = world.gravity[None] - world.drag * velocities
             own -= (velocities - state.velocities) / frame_dt
             forces = motion.forces.T[:count] / options.substeps + system.mass[:count, None] * own
+            if inertia is not None:
+                gained = inertia.added(to_columns(velocities - state.velocities)).T[:count]
+                forces -= gained * (dt**2 / (system.scale * frame_dt))
             forces += 0 if orders.forces is None else orders.forces
             diagnostics = replace(diagnostics, **on_holders(model, grips, positions, forces))
         return State(positions, velocities, state.time, colliders=forms, grips=grips), diagnostics

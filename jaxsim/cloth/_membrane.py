@@ -138,6 +138,15 @@ class MembraneConstraints(Constraints):
         """C for a Green strain, and g: how much of each strain a unit of C takes."""
         return strain, (1.0, 1.0, 1.0)
 
+    @classmethod
+    def steepest(cls, terms: Terms) -> Array:
+        """Unstrained, the energy is at most this times `stiffness · |∇x|² / 2`."""
+        takes = cls.response(terms, (jnp.zeros_like(terms.stiffness),) * 3)[1]
+        least = jnp.minimum(takes[0], jnp.minimum(takes[1], takes[2]))
+        # A smooth bound on 1 / (1 − |ν|), since ν is often just 0.
+        poisson = terms.shape[-1]
+        return (1 + jnp.sqrt(0.99 * poisson**2 + 0.01)) / ((1 - poisson**2) * least**2)
+
     @staticmethod
     def worst_pull(wuu: Array, wvv: Array, wuv: Array, poisson: Array) -> Array:
         """The load for a pull in the worst direction, which is the larger eigenvalue."""

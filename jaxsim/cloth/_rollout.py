@@ -64,7 +64,7 @@ def step(
     iterations: int = 1,
     control: Control | None = None,
     report_forces: bool = False,
-    solver: Literal["xpbd", "explicit"] = "xpbd",
+    solver: Literal["xpbd", "explicit", "global"] = "xpbd",
 ) -> tuple[State, Diagnostics]:
     """Advance by one frame. The arguments are as for `rollout`, with no frame axis on `control`."""
     model, surroundings, state = checked_scene(model, world, state)
@@ -89,7 +89,7 @@ def rollout(
     controls: Control | Policy | None = None,
     gradient_window: int | None = None,
     report_forces: bool = False,
-    solver: Literal["xpbd", "explicit"] = "xpbd",
+    solver: Literal["xpbd", "explicit", "global"] = "xpbd",
 ) -> Trajectory:
     """Simulate `frames` frames, in the dtype of `state.positions`.
 
@@ -112,7 +112,8 @@ def rollout(
             that crosses a cut. The time and a `Policy`'s carry are not cut.
         report_forces: Whether `Diagnostics` should have the forces on pins and grippers.
         solver: "explicit" is several times as fast for a stiff fabric with no damping, on an even
-            mesh. Give `suggest_substeps` the same. Its `iterations` are for contact alone.
+            mesh, and its `iterations` are for contact alone. "global" needs far fewer substeps
+            still, but slows short waves, and has no contact. Give `suggest_substeps` the same.
     """
     frames = _checks.count("frames", frames)
     window = None if gradient_window is None else _checks.count("gradient_window", gradient_window)

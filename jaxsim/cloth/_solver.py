@@ -5,7 +5,7 @@ short blocks, within which a position is a fixed anchor plus a small offset, and
 its value at the block's start plus a small change. Blocks are also the unit of checkpointing.
 
 XPBD solves the system's constraints. The explicit solver has them as forces instead, and leaves
-only the contacts to be solved.
+only the contacts to be solved. The global solver passes those forces through a mass matrix.
 """
 
 from collections.abc import Callable
@@ -23,6 +23,7 @@ from jaxsim.cloth._constraints import edges_of
 from jaxsim.cloth._contact import Moment, collider_push, is_inside
 from jaxsim.cloth._explicit import AHEAD, Bank
 from jaxsim.cloth._holders import constraint_forces
+from jaxsim.cloth._inertia import Inertia, Jolt
 from jaxsim.cloth._obstacles import Obstacle, find_faces, follow_faces
 from jaxsim.cloth._pairs import Pairs, refresh
 from jaxsim.cloth._self_contact import Layers, self_push
@@ -44,7 +45,9 @@ class Forcing(NamedTuple):
     obstacles: tuple[Obstacle, ...]
     softness: Array | None
     layers: Layers | None
-    elasticity: tuple[Bank, ...]  # for the explicit solver
+    elasticity: tuple[Bank, ...]  # for the explicit and the global solver
+    inertia: Inertia | None  # for the global solver
+    jolt: Jolt | None
 
 
 class Motion(NamedTuple):
@@ -74,6 +77,7 @@ class _Tick(NamedTuple):
 
     dry: Array | None
     progress: Array | None
+    first: Array | None
 
 
 def advance(
@@ -92,6 +96,7 @@ def advance(
     ticks = _Tick(
         jnp.asarray(index < 0) if index[0, 0] else None,
         jnp.asarray(np.maximum(index, 0) / substeps, system.dt.dtype) if timed else None,
+        None if forcing.jolt is None else jnp.asarray(index == 0),
     )
 
     @partial(jax.checkpoint, prevent_cse=False)
@@ -139,12 +144,15 @@ def _block(
         acceleration, forces = forcing.acceleration, jnp.zeros_like(start)
         if forcing.air is not None:
             forces = wind_forces(forcing.air, moment, velocities, dt)
+        jolt = jax.tree.map(lambda x: jnp.where(tick.first, x, 0), forcing.jolt)
         if elastic is not None:
-            forces += elastic(start, velocities)
+            forces += elastic(start, velocities if jolt is None else velocities + jolt.lag)
         if forcing.air is not None or elastic is not None:
             acceleration += forces * system.inverse_mass[None]
         pull = (acceleration - drag * velocities) * (dt / (1 + drag * dt))
         pull = jnp.where(system.free[None], pull, 0)
+        if forcing.inertia is not None:
+            pull = forcing.inertia.eased(pull, jolt.impulse)
         stride = dt * (velocities + pull)
 
         faces = tuple(follow_faces(*each, *moment) for each in zip(obstacles, faces, strict=True))

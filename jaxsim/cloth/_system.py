@@ -25,6 +25,7 @@ class System(NamedTuple):
     free: Array
     dt: Array
     mass: Array
+    lumped: Array  # the mass per unit of density
     scale: Array  # a constraint's stiffness is the material's times this
 
     def no_multipliers(self) -> tuple[Array, ...]:
@@ -62,7 +63,7 @@ def assemble(
     # Hinges go last: their small moves barely disturb the stretch, while the reverse is not so.
     if bends and tables.hinges.active.size:
         constraints.append(_bending(model, material, flat, weights, scale))
-    return System(tuple(constraints), weights / density, free, dt, area * density, scale)
+    return System(tuple(constraints), weights / density, free, dt, area * density, area, scale)
 
 
 def by_triangle(model: Model, material: Material) -> Material:

@@ -151,7 +151,7 @@ def test_the_suggestion_grows_with_damping_and_bending():
 @pytest.mark.parametrize("solver", ["Explicit", None, np.zeros(2)])
 def test_an_unknown_solver_is_refused(solver):
     model = curtain()
-    with pytest.raises(ValueError, match='solver must be "xpbd" or "explicit"'):
+    with pytest.raises(ValueError, match='solver must be "xpbd", "explicit" or'):
         run(model, STIFF, cloth.World(), frames=1, substeps=1, solver=solver)
-    with pytest.raises(ValueError, match='solver must be "xpbd" or "explicit"'):
+    with pytest.raises(ValueError, match='solver must be "xpbd", "explicit" or'):
         cloth.suggest_substeps(model, STIFF, solver=solver)
