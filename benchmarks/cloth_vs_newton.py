@@ -1,4 +1,4 @@
-"""Time jaxsim's XPBD beside Newton's, on the same springs, hinges and ground."""
+"""Time jaxsim's solvers beside Newton's XPBD, on the same springs, hinges and ground."""
 
 import argparse
 
@@ -13,6 +13,7 @@ from timing import Job, Program, median_seconds, timed
 from jaxsim import cloth, geometry
 
 SUBSTEPS, ITERATIONS, FRAME_DT = 20, 2, 1 / 60
+SOLVERS = ("xpbd", "explicit")
 # Newton sums its corrections, and diverges at 128² on much stiffer springs.
 SPRINGS = cloth.Springs(density=1.0, stiffness=10.0, bending=1e-7)
 WORLD = cloth.World(colliders=(cloth.PlaneCollider(friction=0.5),))
@@ -25,14 +26,13 @@ def scene(side: int) -> tuple[geometry.Mesh, list[int]]:
     return mesh, [0, side - 1]
 
 
-def jaxsim_job(side: int, frames: int, *, gradient: bool) -> Program:
+def jaxsim_job(side: int, frames: int, solver: str = "xpbd", *, gradient: bool) -> Program:
     mesh, pinned = scene(side)
     model = cloth.build(mesh, pinned=pinned)
+    options = {"frames": frames, "substeps": SUBSTEPS, "iterations": ITERATIONS, "solver": solver}
 
     def final(material: cloth.Springs, state: cloth.State, model: cloth.Model) -> jax.Array:
-        return cloth.rollout(
-            model, material, WORLD, state, frames=frames, substeps=SUBSTEPS, iterations=ITERATIONS
-        ).final_state.positions
+        return cloth.rollout(model, material, WORLD, state, **options).final_state.positions
 
     def loss(material: cloth.Springs, state: cloth.State, model: cloth.Model) -> jax.Array:
         return (final(material, state, model) ** 2).sum()
@@ -110,18 +110,28 @@ def newton_job(side: int, frames: int, *, gradient: bool) -> Job:
     return run
 
 
-def compare(side: int, frames: int, rounds: int, *, gradient: bool) -> None:
-    theirs, ours = (make(side, frames, gradient=gradient) for make in (newton_job, jaxsim_job))
-    # The two solve in different orders. Newton adds up gradients, so only its first one counts.
-    if gradient:
-        expected, found = theirs()[side:], ours()[1].velocities[side:]
+def check_gradients(side: int) -> None:
+    """Over two frames, because at 128² Newton's gradient explodes soon after the landing."""
+    theirs = newton_job(side, 2, gradient=True)
+    expected = theirs()[side:]
+    for solver in SOLVERS:
+        found = jaxsim_job(side, 2, solver, gradient=True)()[1].velocities[side:]
         apart = np.linalg.norm(found - expected) / np.linalg.norm(expected)
-        assert apart < 0.05, f"the gradients for the velocities are {apart:.1%} apart"
+        assert apart < 0.05, f"{solver}'s gradient for the velocities is {apart:.1%} off Newton's"
+
+
+def compare(side: int, frames: int, rounds: int, *, gradient: bool) -> None:
+    theirs = newton_job(side, frames, gradient=gradient)
+    jobs = [jaxsim_job(side, frames, solver, gradient=gradient) for solver in SOLVERS]
+    if gradient:
+        check_gradients(side)
     else:
-        np.testing.assert_allclose(ours(), theirs(), atol=1e-3)
-    seconds = (x / (frames * SUBSTEPS) for x in median_seconds([theirs, ours], rounds))
-    work = f"{side}², {'gradient' if gradient else 'forward'}"
-    report.versus(work, "Newton's XPBD", *seconds, ours, target=3)
+        for job in jobs:
+            np.testing.assert_allclose(job(), theirs(), atol=1e-3)
+    peer, *ours = (x / (frames * SUBSTEPS) for x in median_seconds([theirs, *jobs], rounds))
+    for solver, job, seconds in zip(SOLVERS, jobs, ours, strict=True):
+        work = f"{side}², {'gradient' if gradient else 'forward'}, `{solver}`"
+        report.versus(work, "Newton's XPBD", peer, seconds, job, target=3)
 
 
 def report_costs() -> None:

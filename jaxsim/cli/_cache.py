@@ -13,9 +13,9 @@ _MOST_BYTES = 2**30
 
 def enable() -> Path | None:
     """Set up the cache for this process. Return its folder, unless that is the user's choice."""
-    if not jax.config.jax_enable_compilation_cache:
+    if not jax.config.values["jax_enable_compilation_cache"]:
         return None
-    own = None if jax.config.jax_compilation_cache_dir else _folder()
+    own = None if jax.config.values["jax_compilation_cache_dir"] else _folder()
     if own is not None:
         jax.config.update("jax_compilation_cache_dir", str(own))
     if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:

@@ -144,14 +144,16 @@ def _block(
         acceleration, forces = forcing.acceleration, jnp.zeros_like(start)
         if forcing.air is not None:
             forces = wind_forces(forcing.air, moment, velocities, dt)
-        jolt = jax.tree.map(lambda x: jnp.where(tick.first, x, 0), forcing.jolt)
+        jolt = forcing.jolt
+        if (is_first := tick.first) is not None:
+            jolt = jax.tree.map(lambda x: jnp.where(is_first, x, 0), jolt)
         if elastic is not None:
             forces += elastic(start, velocities if jolt is None else velocities + jolt.lag)
         if forcing.air is not None or elastic is not None:
             acceleration += forces * system.inverse_mass[None]
         pull = (acceleration - drag * velocities) * (dt / (1 + drag * dt))
         pull = jnp.where(system.free[None], pull, 0)
-        if forcing.inertia is not None:
+        if forcing.inertia is not None and jolt is not None:
             pull = forcing.inertia.eased(pull, jolt.impulse)
         stride = dt * (velocities + pull)
 

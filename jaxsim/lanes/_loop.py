@@ -186,7 +186,7 @@ def _stride(pace: _Pace, program: _Program, loop: Loop, taken: Array) -> Loop:
     """
 
     def step(loop: Loop, wanted: Array | None = None) -> Loop:
-        return unwrap_keys(_step(*wrap_keys((program, loop)), wanted))
+        return unwrap_keys(_step(wrap_keys(program), wrap_keys(loop), wanted))
 
     if pace.stride == 1:
         return step(loop)
