@@ -21,13 +21,18 @@ Shader: TypeAlias = Callable[[World, Vertex, Stream], tuple[Array, ...]]
 
 def most_lanes() -> int:
     """Few enough to stay in a CPU's cache, or else enough to fill an accelerator."""
-    return sized(cpu=2**13, accelerator=2**19)
+    return sized(cpu=2**14, accelerator=2**19)
 
 
 def split(count: int, most: int) -> tuple[int, int]:
     """The fewest equal parts that cover `count` with at most `most` in each, and their size."""
     parts = -(-count // most)
     return parts, -(-count // parts)
+
+
+def _staggered(size: int, depth: int) -> int:
+    """A few more pixels, where rows of lanes would otherwise compete for the same cache sets."""
+    return size + max(1, 16 // depth) if size >= 256 and size * depth % 256 == 0 else size
 
 
 def interior(world: World, shader: Shader, seed: Array, samples: int) -> Array:
@@ -38,6 +43,7 @@ def interior(world: World, shader: Shader, seed: Array, samples: int) -> Array:
     view = world.view
     tiles, size = split(view.pixels, most_lanes())
     batches, depth = split(samples, most_lanes() // size)
+    size = _staggered(size, depth)
 
     def batch(tile: Array, number: Array) -> Array:
         lanes = np.arange(depth * size, dtype=np.uint32)

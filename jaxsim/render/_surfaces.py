@@ -95,10 +95,11 @@ class Surfaces:
 
     def _patch(self, primitive: Array, frame: Sequence[Array], gauge: Sequence[Array]) -> "Patch":
         owner, kind, margin = gauge[:3]
+        owner = materialize(owner.astype(jnp.int32))  # or each gather by it would convert it again
         axes, duals = _vectors(frame[7:]), _vectors(gauge[6:])
         return Patch(
             self, primitive, V3(*frame[:3]), V3(*frame[3:6]), frame[6], axes,
-            owner.astype(jnp.int32), kind, margin, V3(*gauge[3:6]), duals,
+            owner, kind, margin, V3(*gauge[3:6]), duals,
         )  # fmt: skip
 
 
