@@ -18,7 +18,7 @@ import peers
 import report
 import warp as wp
 from newton.solvers import style3d
-from timing import Job, Program, timed
+from timing import Job, Program, median_seconds, timed
 
 from jaxsim import cloth, geometry
 
@@ -33,6 +33,7 @@ class Case(NamedTuple):
     """Settings are a solver, its substeps, and any counts of iterations and linear iterations."""
 
     mesh: geometry.Mesh
+    best: str
     explicit: str
     plain: str
     newton: tuple[str, ...]
@@ -41,11 +42,14 @@ class Case(NamedTuple):
 CASES = {
     "Hanging": Case(
         FLAT.transformed(geometry.rotate((1, 0, 0), np.pi / 2)),
+        "global,1",
         "explicit,120",
         "xpbd,180",
-        ("Style3D,1,1,10",),
+        ("Style3D,1,2,5",),
     ),
-    "Swinging": Case(FLAT, "explicit,120", "xpbd,180", ("SemiImplicit,120",)),
+    "Swinging": Case(
+        FLAT, "global,6", "explicit,132", "xpbd,204", ("SemiImplicit,120", "Style3D,1,2,5")
+    ),
 }
 
 
@@ -94,7 +98,7 @@ def newton_solver(
     model = builder.finalize()
     model.particle_max_radius, model.particle_grid = 0.0, None  # no search for contacts
     if name == "SemiImplicit":
-        return newton.solvers.SolverSemiImplicit(model)
+        return newton.solvers.SolverSemiImplicit(model, enable_tri_contact=False)
     if name == "VBD":
         return newton.solvers.SolverVBD(model, iterations=iterations)
     config = newton.solvers.SolverStyle3D.Config(iterations=iterations, linear_iterations=linear)
@@ -153,17 +157,21 @@ def compare(name: str, case: Case) -> list[tuple]:
     if name == "Hanging":
         exact = FABRIC.density * 9.81 / (2 * FABRIC.stretch)
         np.testing.assert_allclose(stretch(converged), exact, rtol=0.02)
-    jobs = {x: job_for(case.mesh, x) for x in (case.explicit, case.plain, *case.newton)}
+    own = case.best, case.explicit, case.plain
+    jobs = {x: job_for(case.mesh, x) for x in (*own, *case.newton)}
+    runs = {x: timed(job) for x, job in jobs.items()}
+    quick = [x for x in jobs if runs[x][1] < 1.5]
+    medians = dict(zip(quick, median_seconds([jobs[x] for x in quick], 7), strict=True))
     seconds = {}
-    for settings, job in jobs.items():
-        positions, taken = timed(job)
+    for settings, (positions, once) in runs.items():
+        taken = medians.get(settings, once)
         error = stretch(positions) / stretch(converged) - 1
         apart = 1e3 * np.linalg.norm(positions - converged, axis=-1).mean()
         report.row(name, title(settings), report.number(taken), f"{error:+.1%}", f"{apart:.1f}")
         if abs(error) <= TOLERANCE:
             seconds[settings] = taken
-    ours, plain, theirs = case.explicit, case.plain, seconds.keys() & case.newton
-    assert {ours, plain} <= seconds.keys(), "jaxsim's stretch is off"
+    ours, plain, theirs = case.best, case.plain, seconds.keys() & case.newton
+    assert set(own) <= seconds.keys(), "jaxsim's stretch is off"
     assert theirs, "Newton's stretch is off with each of its settings"
     return [
         (name, title(peer), seconds[peer], seconds[ours], jobs[ours], target)

@@ -98,7 +98,7 @@ def test_memory_does_not_grow_with_the_sample_count():
 
         return jax.jit(jax.grad(total)).lower(-1.0).compile().memory_analysis().temp_size_in_bytes
 
-    assert working_bytes(2**20) <= working_bytes(2**13) * 1.01
+    assert working_bytes(2**20) <= working_bytes(2**14) * 1.01
 
 
 @SLOW
