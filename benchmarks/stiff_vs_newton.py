@@ -48,7 +48,7 @@ CASES = {
         ("Style3D,1,2,5",),
     ),
     "Swinging": Case(
-        FLAT, "global,6", "explicit,132", "xpbd,204", ("SemiImplicit,120", "Style3D,1,2,5")
+        FLAT, "global,6", "explicit,132", "xpbd,204", ("SemiImplicit,108", "Style3D,1,2,5")
     ),
 }
 
