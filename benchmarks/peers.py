@@ -41,4 +41,5 @@ def drjit() -> tuple[ModuleType, ModuleType]:
 def mitsuba() -> ModuleType:
     backend, module = _jit_backend(), importlib.import_module("mitsuba")
     module.set_variant(f"{backend}_ad_rgb")
+    module.set_log_level(module.LogLevel.Error)  # it logs to the output that the tables are in
     return module

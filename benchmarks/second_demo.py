@@ -25,7 +25,7 @@ def main() -> None:
             seconds = timed(demo)[1]
             entries = list(Path(folder).glob("jaxsim/*/*-cache"))
             size, new = sum(x.stat().st_size for x in entries) / 1e6, len(entries) - known
-            verdict = report.verdict("None", not new) if known else ""
+            verdict = report.verdict("No compiling", not new) if known else ""
             report.row(name, f"{seconds:.0f}", new, f"{size:.1f}", verdict)
             known = len(entries)
             fits.append(Path(folder, "fabric.json").read_text("utf-8"))
