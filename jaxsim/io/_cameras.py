@@ -1,8 +1,10 @@
 """Camera files: a pinhole's calibration as JSON."""
 
+from __future__ import annotations
+
 import json
 import os
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -11,8 +13,9 @@ from jaxsim.io._errors import ContentError, FilePath, naming, warn
 from jaxsim.io._intrinsics import matrix_of, pinhole
 from jaxsim.io._json import check_version, read_object
 from jaxsim.io._limits import MAX_FRAMES, check_count
-from jaxsim.render import Camera
-from jaxsim.render._camera import checked_camera
+
+if TYPE_CHECKING:  # the renderer is slow to import, and most files do not need it
+    from jaxsim.render import Camera
 
 _FORMAT, _VERSION = "jaxsim.camera", 1
 _LOOK_AT = ("origin", "target", "up", "fov_x")
@@ -48,6 +51,8 @@ def load_camera(path: FilePath) -> Camera | tuple[Camera, ...]:
 
 def save_camera(path: FilePath, camera: Camera) -> None:
     """Write `camera`, atomically, as versioned JSON."""
+    from jaxsim.render._camera import checked_camera
+
     camera = checked_camera(camera, _checks.common_dtype(camera))
     fields = {
         "format": _FORMAT,
@@ -85,6 +90,8 @@ def _from_open3d(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _camera(fields: dict[str, Any]) -> Camera | tuple[Camera, ...]:
+    from jaxsim.render._camera import Camera, checked_camera
+
     width, height = (_whole(name, fields[name]) for name in ("width", "height"))
     if "intrinsics" not in fields and "extrinsics" not in fields:
         origin, target, up, fov_x = (fields[name] for name in _LOOK_AT)
