@@ -59,8 +59,10 @@ def write_stand_ins():
         Path(folder).mkdir()
         Path(folder, "times.csv").write_text("0\n0.02\n0.04\n0.06\n")
     Path("depth/intrinsics.json").write_text('{"fx": 20, "fy": 20, "cx": 7.5, "cy": 5.5}')
+    hanging = upright.transformed(geometry.rotate((0, 0, 1), -1.9))  # from the gripped corner
+    hanging = hanging.transformed(geometry.translate((0, 0.2, 0.1)))
     for number in range(4):
-        np.save(f"take/{number}.npy", io.load_mesh("towel.obj").vertices)
+        np.save(f"take/{number}.npy", hanging.vertices)
         io.save_image(f"depth/{number}.png", np.full((12, 16), 0.008), srgb=False, bits=16)
         for folder in ("frames", "masks"):
             io.save_image(f"{folder}/{number}.png", np.tri(12, 16, number) * 0.9)

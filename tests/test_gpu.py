@@ -60,8 +60,11 @@ def test_a_function_and_its_gradient_lower_for_cuda_with_no_fault(name):
 
 def check_the_program_for_cuda(name):
     fn = jax.value_and_grad(PROGRAMS[name][0]())
+    # JAX 0.12 gives CUDA a scan for `cumsum`, and XLA:CPU aborts on what this pass makes of it.
+    on_cpu = jax.default_backend() == "cpu"
+    options = {"xla_disable_hlo_passes": "associative-scan-rewriter"} if on_cpu else None
     with sized_for_a_gpu():
-        found = jax.jit(for_cuda(fn).call)(POINT)
+        found = jax.jit(for_cuda(fn).call, compiler_options=options)(POINT)
     with jax.default_device(jax.devices("cpu")[0]):
         value, gradient = jax.jit(fn)(POINT)
     assert abs(gradient).max() > 1e-5
