@@ -36,7 +36,7 @@ def load_objects(path: FilePath, *, scale: float = 1.0) -> tuple["Object", ...]:
         ValueError: The file, a library or a texture is malformed, too large or not a regular file.
         OSError: The file is missing, or one of them cannot be read.
     """
-    # This imports the renderer, which no other reader needs.
+    # This imports the renderer, which most readers do not need.
     from jaxsim.io._materials import Converter, plain
 
     if os.path.splitext(path)[1].lower() != ".obj":

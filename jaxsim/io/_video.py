@@ -23,8 +23,6 @@ from jaxsim.io._lookup import find_file
 from jaxsim.io._times import frame_times
 
 if TYPE_CHECKING:
-    from typing_extensions import TypeIs
-
     from jaxsim.render import Camera
 
 #: Of all frames together, as they are kept. In colour they take 1.5 GiB.
@@ -109,7 +107,9 @@ def load_video(
     rig = (
         read_camera_file(source)
         if isinstance(source, str | os.PathLike)
-        else CameraFile(source if _is_camera(source) else tuple(source), None, None)
+        else CameraFile(
+            source if isinstance(source, jaxsim.render.Camera) else tuple(source), None, None
+        )
     )
     with naming(path):
         if rig.frames not in (None, len(files)):
@@ -127,7 +127,7 @@ def load_video(
     frames = np.stack([_averaged(_read(file, size, masks), block) for file in files])
     if masks and _are_labels(frames):
         frames = np.minimum(255 * frames, 1)
-    if _is_camera(rig.camera):
+    if isinstance(rig.camera, jaxsim.render.Camera):
         return Video(frames, _shrunk(rig.camera, block), stamps)
     return Video(frames, tuple(_shrunk(each, block) for each in cameras), stamps)
 
@@ -135,7 +135,7 @@ def load_video(
 def each_camera(camera: Camera | Sequence[Camera], frames: int) -> tuple[Camera, ...]:
     """A camera for each frame, all of one size."""
     cameras = tuple(camera) if isinstance(camera, Sequence) else (camera,) * frames
-    if not all(map(_is_camera, cameras)):
+    if not all(isinstance(each, jaxsim.render.Camera) for each in cameras):
         raise TypeError("camera must be a render.Camera, or a sequence of them.")
     if len(cameras) != frames:
         raise ContentError(
@@ -145,10 +145,6 @@ def each_camera(camera: Camera | Sequence[Camera], frames: int) -> tuple[Camera,
     if len({(each.width, each.height) for each in cameras}) > 1:
         raise ContentError("the cameras differ in size. All frames must have the same.")
     return cameras
-
-
-def _is_camera(value: object) -> TypeIs[Camera]:
-    return isinstance(value, jaxsim.render.Camera)
 
 
 def _times(
