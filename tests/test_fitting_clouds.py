@@ -214,6 +214,19 @@ def test_slopes_of_the_distances_match_differences_over_the_cloth_and_beside_it(
     assert 0.2 < gaps.on_border.mean() < 0.8
 
 
+def test_rounding_does_not_choose_among_the_faces_at_an_edge_or_a_vertex(float64):
+    model, random = cloth.build(hanging_sheet(4)), np.random.default_rng(0)
+    points = random.normal((0, -0.12, 0), 0.15, (1, 1000, 3))
+    surface, pose = Surface(model, points), random.normal(model.rest_positions, 0.02)
+    gaps, nudged = (surface.gaps(pose + random.normal(0, 1e-14, (1, 16, 3))) for _ in range(2))
+    for a, b in zip(gaps, nudged, strict=True):
+        np.testing.assert_allclose(a, b, atol=1e-9)
+    on_cloth = np.einsum("pk,pkx->px", gaps.weights, pose[surface.faces[gaps.face]])
+    offsets = np.einsum("pc,pcx->px", gaps.lengths, gaps.directions)
+    np.testing.assert_allclose(on_cloth + offsets, points[0], atol=1e-9)
+    assert set(np.count_nonzero(gaps.weights, axis=1)) == {1, 2, 3}
+
+
 def test_the_jackknife_of_a_mean_is_the_standard_error_of_its_groups():
     values, labels = np.random.default_rng(0).normal(size=40), np.arange(40) % 8
     variance = jackknife(-1e6 * values[:, None], np.full((40, 1, 1), 1e6), labels, np.zeros(1))

@@ -17,6 +17,7 @@ _REACH = 4.0
 # Noise throws points past the cloth's border but none back. Without this much slack, in spreads,
 # they would pull the border out, and the cloth would seem to stretch.
 _SLACK = 2.5
+_CORNER_BITS = np.array([1, 2, 4])
 
 
 class Gaps(NamedTuple):
@@ -54,6 +55,7 @@ class Surface:
         sides = np.sort(np.stack([self.faces, np.roll(self.faces, 1, axis=1)], axis=-1))
         edges, counts = np.unique(sides.reshape(-1, 2), axis=0, return_counts=True)
         self._inner = ~np.isin(self.faces, edges[counts == 1])
+        self._first_face = _first_faces(self.faces)
 
     def gaps(self, positions: np.ndarray) -> Gaps:
         """For the first `len(positions)` frames."""
@@ -64,21 +66,34 @@ class Surface:
         ]
         kept = np.isfinite(points[..., 0])
         found = jax.tree.map(lambda *frames: np.stack(frames)[kept], *jax.device_get(each))
+        frame = np.nonzero(kept)[0]
+        face, weights = self._untied(found.face, found.weights)
+        normal = _normals(np.asarray(positions, np.float64)[frame[:, None], self.faces[face]])
         offsets = (points[kept] - found.point).astype(np.float64)
-        height = np.vecdot(offsets, found.normal)
-        across = offsets - height[:, None] * found.normal
+        height = np.vecdot(offsets, normal)
+        across = offsets - height[:, None] * normal
         width = np.linalg.norm(across, axis=1)
         # Over a face, what is left is rounding, and has no direction.
         beside = width > 1e-5 * self.size
         across *= (beside / np.where(beside, width, 1))[:, None]
         return Gaps(
-            np.nonzero(kept)[0],
-            found.face,
-            found.weights,
+            frame,
+            face,
+            weights,
             np.stack([height, width * beside], axis=1),
-            np.stack([found.normal, across], axis=1),
-            on_border=beside & (np.vecdot(found.weights, self._inner[found.face]) < 1e-4),
+            np.stack([normal, across], axis=1),
+            on_border=beside & (np.vecdot(weights, self._inner[face]) < 1e-4),
         )
+
+    def _untied(self, face: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The same places, each on the first of the faces that share its edge or vertex.
+
+        Otherwise rounding picks the face, and with it the plane in which the border has slack.
+        The loss would jump by more than a step gains, and the search would stop early.
+        """
+        first = self._first_face[face, (weights != 0) @ _CORNER_BITS]
+        same = self.faces[first, :, None] == self.faces[face, None, :]
+        return first, np.vecdot(same, weights[:, None])
 
     def slopes(self, gaps: Gaps, move: np.ndarray) -> np.ndarray:
         """The derivative of `gaps.lengths` along a `(frames, n, 3)` move of the vertices."""
@@ -86,6 +101,20 @@ class Surface:
         return -np.einsum(
             "pcx,px->pc", gaps.directions, np.einsum("pk,pkx->px", gaps.weights, corners)
         )
+
+
+def _first_faces(faces: np.ndarray) -> np.ndarray:
+    """For each face and each of the 8 sets of its corners, the first face that has them all."""
+    sets = np.where(np.arange(8)[:, None] & _CORNER_BITS, faces[:, None], -1).reshape(-1, 3)
+    _, first, which = np.unique(np.sort(sets), axis=0, return_index=True, return_inverse=True)
+    return first[which].reshape(-1, 8) // 8
+
+
+def _normals(corners: np.ndarray) -> np.ndarray:
+    """Of `(faces, 3, 3)` triangles: a unit vector, or 0 for one with no area."""
+    cross = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+    length = np.linalg.norm(cross, axis=1, keepdims=True)
+    return cross / np.where(length > 0, length, 1)
 
 
 class Loss(NamedTuple):
