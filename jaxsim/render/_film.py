@@ -84,6 +84,8 @@ def splatted(
     pixels = world.view.pixels
     # Each chunk costs a pass over the picture, so a large one takes larger chunks.
     chunks, size = split(pixels * samples, max(most_lanes(), pixels // 16))
+    # With as many lanes as the interior has, the two take less memory to compile.
+    size = _staggered(size, 1)
 
     def chunk(number: Array) -> Array:
         stream = Stream(seed, number * size + jnp.arange(size, dtype=jnp.uint32))
