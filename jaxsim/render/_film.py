@@ -77,20 +77,23 @@ def splatted(
     Args:
         world: Gives the size of the picture.
         splats: From a stream, and one more random number that runs through its samples in order,
-            to pixel numbers and `(..., channels)` values.
+            to pixel numbers and `(..., lanes, channels)` values.
         seed: One random word.
         samples: How many to take for each pixel.
     """
-    pixels = world.view.pixels
+    pixels, count = world.view.pixels, world.view.pixels * samples
     # Each chunk costs a pass over the picture, so a large one takes larger chunks.
-    chunks, size = split(pixels * samples, max(most_lanes(), pixels // 16))
+    chunks, size = split(count, max(most_lanes(), pixels // 16))
     # With as many lanes as the interior has, the two take less memory to compile.
     size = _staggered(size, 1)
 
     def chunk(number: Array) -> Array:
         stream = Stream(seed, number * size + jnp.arange(size, dtype=jnp.uint32))
-        pixel, values = splats(stream, stream.in_order(chunks * size))
+        pixel, values = splats(stream, stream.in_order(count))
+        # Spare lanes add nothing, so that every size of chunk gives the same picture.
+        wanted = stream.serial < np.uint32(count)
+        values = jnp.where(jnp.broadcast_to(wanted[:, None], values.shape), values, 0)
         film = jnp.zeros((pixels, values.shape[-1]), values.dtype)
         return film.at[pixel].add(values, mode="promise_in_bounds", wrap_negative_indices=False)
 
-    return replayed_sum(chunk, chunks) * (1 / (chunks * size))
+    return replayed_sum(chunk, chunks) * (1 / count)
