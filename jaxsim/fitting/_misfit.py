@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from jaxsim import cloth, geometry
+from jaxsim.geometry._normals import face_normals
 
 #: The standard deviation of a normal distribution, in medians of its absolute value.
 _DEVIATIONS = 1.4826
@@ -68,7 +69,7 @@ class Surface:
         found = jax.tree.map(lambda *frames: np.stack(frames)[kept], *jax.device_get(each))
         frame = np.nonzero(kept)[0]
         face, weights = self._untied(found.face, found.weights)
-        normal = _normals(np.asarray(positions, np.float64)[frame[:, None], self.faces[face]])
+        normal = face_normals(np.asarray(positions, np.float64)[frame[:, None], self.faces[face]])
         offsets = (points[kept] - found.point).astype(np.float64)
         height = np.vecdot(offsets, normal)
         across = offsets - height[:, None] * normal
@@ -108,13 +109,6 @@ def _first_faces(faces: np.ndarray) -> np.ndarray:
     sets = np.where(np.arange(8)[:, None] & _CORNER_BITS, faces[:, None], -1).reshape(-1, 3)
     _, first, which = np.unique(np.sort(sets), axis=0, return_index=True, return_inverse=True)
     return first[which].reshape(-1, 8) // 8
-
-
-def _normals(corners: np.ndarray) -> np.ndarray:
-    """Of `(faces, 3, 3)` triangles: a unit vector, or 0 for one with no area."""
-    cross = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
-    length = np.linalg.norm(cross, axis=1, keepdims=True)
-    return cross / np.where(length > 0, length, 1)
 
 
 class Loss(NamedTuple):

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxsim.geometry._normals import unit
 from jaxsim.io._errors import ContentError, finite
 from jaxsim.io._gltf import INDEX_DATA, VERTEX_DATA, Gltf, unpack
 from jaxsim.io._surface import Surface, distinct, vertex_normals, weld
@@ -116,7 +117,7 @@ def _part(gltf: Gltf, primitive: dict[str, Any], weights: list[float], matrix: n
         linear = matrix[:3, :3]
         vertices = finite(vertices @ linear.T + matrix[:3, 3], "transformed vertex")
         cofactors = np.cross(np.roll(linear, -1, axis=0), np.roll(linear, -2, axis=0))
-        normals = _unit(normals @ cofactors.T)
+        normals = unit(normals @ cofactors.T)
         if np.linalg.det(linear) < 0:
             faces, normals = faces[:, [0, 2, 1]], -normals
     # Primitives may share one list of vertices, of which each uses a few.
@@ -166,9 +167,9 @@ def scene_of(surface: Surface) -> tuple[Gltf, np.ndarray]:
     columns = {"POSITION": surface.vertices[sources]}
     if surface.normals is not None and surface.normals.any(axis=1).all():
         # glTF demands unit normals. Those that already are keep their exact values.
-        unit = _unit(surface.normals.astype(np.float64))
-        is_unit = np.allclose(surface.normals, unit, rtol=1e-4, atol=0)
-        columns["NORMAL"] = (surface.normals if is_unit else unit)[sources]
+        directions = unit(surface.normals.astype(np.float64))
+        is_unit = np.allclose(surface.normals, directions, rtol=1e-4, atol=0)
+        columns["NORMAL"] = (surface.normals if is_unit else directions)[sources]
     if uvs is not None:
         u, up = uvs.astype(np.float32).T
         columns |= {"TEXCOORD_0": np.stack([u, _flipped(up)], axis=1), _EXACT_V: up}
@@ -208,8 +209,3 @@ def _split_at_seams(surface: Surface) -> tuple[np.ndarray, np.ndarray, np.ndarra
 
 def _flipped(v: np.ndarray) -> np.ndarray:
     return np.float32(1) - v.astype(np.float32)
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
-    return vectors / np.where(lengths > 0, lengths, 1)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from jaxsim.geometry._normals import face_normals
 from jaxsim.io._errors import ContentError, finite
 from jaxsim.io._surface import Surface, weld
 from jaxsim.io._text import Rows, lines_of, narrowed, quoted
@@ -65,9 +66,7 @@ def _ascii_corners(lines: list[bytes]) -> np.ndarray:
 
 def write(surface: Surface) -> bytes:
     corners = surface.vertices[surface.faces].astype(np.float64)
-    normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
-    lengths = np.linalg.norm(normals, axis=1, keepdims=True)
     triangles = np.zeros(len(corners), _TRIANGLE)
     triangles["corners"] = corners
-    triangles["normal"] = normals / np.where(lengths > 0, lengths, 1)
+    triangles["normal"] = face_normals(corners)
     return b"jaxsim".ljust(_TITLE_BYTES) + len(corners).to_bytes(4, "little") + triangles.tobytes()

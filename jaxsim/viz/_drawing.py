@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxsim._checks import Numbers
 from jaxsim.geometry import Mesh
+from jaxsim.geometry._normals import face_normals
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -45,8 +46,7 @@ def draw(
     from PIL import Image, ImageDraw
 
     corners = ((vertices @ view.axes.T - view.centre) / view.span)[faces]
-    normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
-    normals /= np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-30)
+    normals = face_normals(corners)
     if colours is None:
         colours = np.where(normals[:, 2:] >= 0, _FRONT, _BACK)
     shaded = (255 * colours * (0.45 + 0.55 * np.abs(normals @ _LIGHT))[:, None]).astype(int)
