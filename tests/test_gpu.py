@@ -73,10 +73,7 @@ def check_the_program_for_cuda(name):
 
 
 @cases([x for x in PROGRAMS if x not in NEED_A_GPU | LONG], {"control_flow", "grids"})
-def test_the_program_for_cuda_computes_what_the_cpu_s_does(name, request):
-    if name == "explicit":
-        reason = "With wrinkles its gradient differs by 1.2% of the largest entry. Cause unknown."
-        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError))
+def test_the_program_for_cuda_computes_what_the_cpu_s_does(name):
     check_the_program_for_cuda(name)
 
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxsim._fusion import materialize
 from jaxsim.cloth._vectors import inverse_root, reciprocal, stage
@@ -105,7 +105,9 @@ def _direction(cone: _Cone, depth: Array) -> tuple[Array, Array, Array, Array]:
     Where the cloth is slack in every direction, the two are shorter than a unit vector.
     """
     mean = cone.mean + depth * cone.mean_modulus
-    mean = jnp.where(mean > 0, mean, 0) + _TINY
+    # In slack cloth the two terms cancel, and so must their derivatives. Those would not behind a
+    # test of the sign, which a compiler may repeat with another rounding.
+    mean = mean - lax.stop_gradient(jnp.where(mean > 0, 0, mean)) + _TINY
     over_half = reciprocal(mean + depth * cone.half_modulus)
     over_shear = reciprocal(mean + depth * cone.shear_modulus)
     return (
