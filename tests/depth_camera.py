@@ -71,8 +71,10 @@ def hits(mesh, positions, times, *, pixels=80):
     @jax.jit
     def look(vertices, position):
         hand = geometry.translate(position)
-        arm = geometry.translate((0.02, -0.03, 0.2)) @ geometry.scale((0.02, 0.02, 0.2))
-        ball = geometry.Sphere(hand @ geometry.scale(RADIUS))
+        arm = geometry.compose(
+            geometry.translate((0.02, -0.03, 0.2)), geometry.scale((0.02, 0.02, 0.2))
+        )
+        ball = geometry.Sphere(geometry.compose(hand, geometry.scale(RADIUS)))
         shapes = [mesh.with_vertices(vertices), ball, geometry.Sphere(hand @ arm)]
         surface = rays.intersect(rays.prepare(shapes), ray)
         return surface.point, surface.shape

@@ -173,14 +173,16 @@ def measures():
     return run
 
 
-@program("geometry.rotate", "geometry.scale", "geometry.translate")
+@program("geometry.compose", "geometry.rotate", "geometry.scale", "geometry.translate")
 def transforms():
     square = np.float32([[0, 0], [1, 0], [1, 1], [0, 1]])
     garment = cloth.sew([cloth.Panel(square)], spacing=0.4)
     camera = render.Camera((0, 1, 4), (0, 0, 0), (0, 1, 0), 0.7, 8, 8)
 
     def run(x):
-        mesh = garment.mesh.transformed(geometry.rotate(x, x[0])).transformed(geometry.scale(x))
+        mesh = garment.mesh.transformed(
+            geometry.compose(geometry.scale(x), geometry.rotate(x, x[0]))
+        )
         points = mesh.transformed(geometry.translate(x)).vertices
         return total((camera.project(points), garment.pattern_for([square * (1 + x[0])])))
 

@@ -14,17 +14,21 @@ from jaxsim.fitting import _checkpoint
 from jaxsim.fitting._pixels import Shoot
 from jaxsim.fitting._setting import set_up
 from jaxsim.fitting._stages import Progress
-from jaxsim.geometry import rotate, scale, translate
+from jaxsim.geometry import compose, rotate, scale, translate
 
 UPRIGHT = rotate((1, 0, 0), -np.pi / 2)
-MESH = geometry.grid_mesh(5, 4, size=(0.6, 0.4)).transformed(translate((0, 0.4, 0)) @ UPRIGHT)
+MESH = geometry.grid_mesh(5, 4, size=(0.6, 0.4)).transformed(
+    compose(translate((0, 0.4, 0)), UPRIGHT)
+)
 MODEL = cloth.build(MESH, pinned=[0, 15])
 FABRIC, WIND = cloth.Fabric(0.2, 10.0, 2e-3, damping=4e-3), np.array([1.5, 0, -2.6])
 CAMERA = render.Camera((0.75, 1.15, 1.25), (0.2, 0.33, -0.12), (0, 1, 0), 0.8, 32, 24)
 SCENE = render.Scene(
     [
         render.Object(MESH, render.Diffuse((0.8, 0.2, 0.1))),
-        render.Object(geometry.Rectangle(UPRIGHT @ scale(9.0)), render.Diffuse(0.5), edges=False),
+        render.Object(
+            geometry.Rectangle(compose(UPRIGHT, scale(9.0))), render.Diffuse(0.5), edges=False
+        ),
     ],
     lights=[render.PointLight((-0.5, 3.0, 1.6), 24.0)],
 )

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from jaxsim.geometry import grid_mesh, rotate, scale, translate, triangle_mesh
+from jaxsim.geometry import compose, grid_mesh, rotate, scale, translate, triangle_mesh
 
 POINTS = [[0.0, 0.0, 0.0], [1.0, 0.2, 0.0], [0.1, 1.0, 0.5]]
 FACES = [[0, 1, 2]]
@@ -152,3 +152,17 @@ def test_derivatives_in_both_modes_match_finite_differences(float64):
         expected = np.stack([(posed(x + h) - posed(x - h)) / 2e-6 for h in 1e-6 * np.eye(20)], 1)
         for jacobian in jacobians:
             np.testing.assert_allclose(jacobian(x), expected, atol=1e-7)
+
+
+def test_compose_multiplies_at_full_precision_on_any_device():
+    def placed(angle):
+        return compose(translate((1, 2, 3)), rotate((0, 0, 1), angle))
+
+    point = np.array([1.0, 0, 0, 1])
+    np.testing.assert_allclose(np.asarray(placed(np.pi / 2)) @ point, [1, 3, 3, 1], atol=1e-6)
+    for mode in jax.jacfwd, jax.jacrev:
+        np.testing.assert_allclose(np.asarray(mode(placed)(0.0)) @ point, [0, 1, 0, 0], atol=1e-6)
+        text = jax.jit(mode(placed)).trace(0.0).lower(lowering_platforms=["cuda"]).as_text()
+        assert text.count("dot_general") == text.count("[HIGHEST, HIGHEST]") > 0
+    with pytest.raises(ValueError, match=r"matrices\[1\] must have shape \(4, 4\)"):
+        compose(np.eye(4), np.eye(3))

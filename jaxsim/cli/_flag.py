@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxsim import cloth, geometry, render
 from jaxsim.cli import _stage
-from jaxsim.geometry import rotate, translate
+from jaxsim.geometry import compose, rotate, translate
 
 # Soft and heavy enough for the stretch to show, and stiff enough for the bends to span its edges.
 FABRIC = cloth.Fabric(density=0.2, stretch=20.0, bending=1e-3, damping=4e-3, shear=8.0)
@@ -25,7 +25,8 @@ PINS = (0, _COLUMNS * (_ROWS - 1))
 def mesh() -> geometry.Mesh:
     """Upright, and held out along x."""
     flat = geometry.grid_mesh(_COLUMNS, _ROWS, size=_SIZE)
-    return flat.transformed(translate((0, _TOP - _SIZE[1], 0)) @ rotate((1, 0, 0), -math.pi / 2))
+    upright = rotate((1, 0, 0), -math.pi / 2)
+    return flat.transformed(compose(translate((0, _TOP - _SIZE[1], 0)), upright))
 
 
 def texture() -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import Any
 from jaxsim import geometry, io, render
 from jaxsim._checks import Numbers
 from jaxsim.cli import _meshes, _scene, _values
-from jaxsim.geometry import rotate, scale, translate
+from jaxsim.geometry import compose, rotate, scale, translate
 
 _GROUND_REACH = 20.0  # m
 
@@ -104,8 +104,8 @@ def scene(
     objects = [sheet, *props]
     if ground is not None:
         # A little low, so that cloth which lies on the ground is drawn over it.
-        place = translate((0, ground - 1e-3, 0)) @ rotate((1, 0, 0), -math.pi / 2)
-        floor = geometry.Rectangle(place @ scale(_GROUND_REACH))
+        place = translate((0, ground - 1e-3, 0)), rotate((1, 0, 0), -math.pi / 2)
+        floor = geometry.Rectangle(compose(*place, scale(_GROUND_REACH)))
         objects.append(render.Object(floor, render.Diffuse(ground_albedo), edges=False))
     return render.Scene(
         objects,

@@ -3,7 +3,7 @@
 from jaxsim.geometry._mesh import Mesh, grid_mesh, triangle_mesh
 from jaxsim.geometry._projection import ClosestPoint, closest_point
 from jaxsim.geometry._shapes import Disk, Rectangle, Sphere
-from jaxsim.geometry._transforms import rotate, scale, translate
+from jaxsim.geometry._transforms import compose, rotate, scale, translate
 
 __all__ = [
     "ClosestPoint",
@@ -12,6 +12,7 @@ __all__ = [
     "Rectangle",
     "Sphere",
     "closest_point",
+    "compose",
     "grid_mesh",
     "rotate",
     "scale",

@@ -99,7 +99,7 @@ def test_each_input_of_a_whole_query_has_the_right_derivative(kind):
     ray = random_rays(2, 16, spread=0.4)
 
     def cast(offset, angle, factor, origin, direction):
-        matrix = geometry.translate(offset) @ geometry.rotate((1, 2, 3), angle)
+        matrix = geometry.compose(geometry.translate(offset), geometry.rotate((1, 2, 3), angle))
         matrix @= geometry.scale(factor)
         shape = ball.transformed(matrix) if kind == "Mesh" else getattr(geometry, kind)(matrix)
         return floats(rays.intersect(rays.prepare(shape), rays.Ray(origin, direction)))
@@ -119,7 +119,7 @@ def singular_cases():
         uv_faces=[[0, 0, 0]] + [[0, 1, 2]] * 6,
         normals=[[0, 0, 1], [0, 0, -1], [0, 0, 0], [0, 0, 0], [0, 0, 1], [0, 0, 1.0]],
     )
-    unit, speck = np.eye(4), geometry.translate((0, 0, 1e3)) @ geometry.scale(1e-3)
+    unit, speck = np.eye(4), geometry.compose(geometry.translate((0, 0, 1e3)), geometry.scale(1e-3))
     kinds = geometry.Rectangle, geometry.Disk, geometry.Sphere
     shapes = [mesh, *(kind(unit) for kind in kinds), geometry.Sphere(speck)]
     shapes.append(replace(mesh, normals=None, smooth=True))
@@ -204,7 +204,9 @@ def test_hessian_of_a_depth_is_that_of_its_closed_form():
             mesh, rays.Ray((0, 0, 0), (0.1, height, 1)), rays.Hit(0, 1)
         ).t
 
-    mesh = square().transformed(geometry.translate((0, 0, 2)) @ geometry.rotate((1, 0, 0), 0.5))
+    mesh = square().transformed(
+        geometry.compose(geometry.translate((0, 0, 2)), geometry.rotate((1, 0, 0), 0.5))
+    )
     expected = 4 * np.tan(0.5) ** 2 / (1 - 0.2 * np.tan(0.5)) ** 3  # t = 2 / (1 − height tan 0.5)
     assert jax.jit(jax.hessian(depth))(0.2) == pytest.approx(float(expected), 1e-5)
 

@@ -79,7 +79,9 @@ def test_other_mistakes_are_named():
 @pytest.mark.validate
 def test_a_traced_matrix_that_is_singular_is_flagged_and_never_hit():
     def depth(height):
-        scene = rays.prepare(Disk(geometry.translate((0, 0, 2)) @ geometry.scale((1, 1, height))))
+        scene = rays.prepare(
+            Disk(geometry.compose(geometry.translate((0, 0, 2)), geometry.scale((1, 1, height))))
+        )
         surface = rays.intersect(scene, RAY)
         return surface.t, (scene.valid, surface.valid)
 

@@ -28,7 +28,7 @@ def moved(shape, matrix):
 def _differentiate(shapes, origin, direction, tangents):
 
     def cast(origin, direction, shift, turn):
-        matrix = geometry.translate(shift) @ geometry.rotate((0, 0, 1), turn)
+        matrix = geometry.compose(geometry.translate(shift), geometry.rotate((0, 0, 1), turn))
         placed = [moved(shape, matrix) for shape in shapes]
         surface = rays.intersect(rays.prepare(placed), rays.Ray(origin, direction))
         return floats(surface), surface

@@ -33,7 +33,9 @@ def leaving(surface, seed):
 
 
 def placed(shapes, size, offset):
-    matrix = np.asarray(geometry.scale(size) @ geometry.translate((offset, -offset, offset)))
+    matrix = np.asarray(
+        geometry.compose(geometry.scale(size), geometry.translate((offset, -offset, offset)))
+    )
     shapes = [
         s.transformed(matrix) if isinstance(s, geometry.Mesh) else type(s)(matrix @ s.to_world)
         for s in shapes
@@ -145,7 +147,9 @@ def test_rays_that_leave_a_convex_mesh_hit_none_of_its_other_faces(backend, name
 @pytest.mark.parametrize("floor", ["mesh", "rectangle"])
 def test_a_pebble_on_a_floor_of_a_kilometre_casts_its_shadow(backend, floor):
     ground = geometry.scale(500.0)
-    pebble = blob().transformed(geometry.translate((0, 0, 0.01)) @ geometry.scale(0.005))
+    pebble = blob().transformed(
+        geometry.compose(geometry.translate((0, 0, 0.01)), geometry.scale(0.005))
+    )
     shapes = [
         square().transformed(ground) if floor == "mesh" else geometry.Rectangle(ground),
         pebble,
