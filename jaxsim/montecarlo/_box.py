@@ -1,6 +1,7 @@
 """The limits of integration, and the map onto them from the unit cube."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +10,33 @@ from jax import Array, lax
 from jaxtyping import Float
 
 from jaxsim.montecarlo._samplers import Unit
+
+
+class Volume(NamedTuple):
+    """`fraction` · 2^`exponent`. It may be too large for a float, though the integral is not."""
+
+    fraction: Array
+    exponent: Array
+
+    def times(self, x: Array) -> Array:
+        # Each half of the exponent is in range if the product is.
+        half = self.exponent // 2
+        x = x * _power_of_two(half, self.fraction.dtype) * self.fraction
+        return x * _power_of_two(self.exponent - half, self.fraction.dtype)
+
+
+def _split(x: Array) -> Volume:
+    """Like `frexp`, with a fraction whose derivative is right at 0 too."""
+    exponent = jnp.frexp(lax.stop_gradient(x))[1]
+    exponent = jnp.minimum(exponent, -jnp.finfo(x.dtype).minexp)
+    return Volume(x * _power_of_two(-exponent, x.dtype), exponent)
+
+
+def _power_of_two(exponent: Array, dtype: np.dtype) -> Array:
+    """Exactly, and within the range of normal numbers."""
+    floats = jnp.finfo(dtype)
+    biased = jnp.clip(exponent, floats.minexp, floats.maxexp - 1) + (1 - floats.minexp)
+    return lax.bitcast_convert_type(biased.astype(f"int{floats.bits}") << floats.nmant, dtype)
 
 
 @jax.tree_util.register_dataclass
@@ -20,6 +48,7 @@ class Box:
         nudge: Moves the points along each axis that has no room between its limits.
         scalar: Whether the user's point is a scalar.
         ordinary: Whether the limits are known to be finite and apart, which saves some work.
+        may_be_unbounded: Whether a limit is infinite or traced.
     """
 
     lower: Array
@@ -27,13 +56,24 @@ class Box:
     nudge: Array
     scalar: bool = field(metadata={"static": True})
     ordinary: bool = field(metadata={"static": True})
+    may_be_unbounded: bool = field(metadata={"static": True})
 
-    def volume(self) -> Array:
+    def volume(self) -> "Volume":
         """The signed volume, in which an infinite axis counts as ±1."""
         lower, upper = self._limits()
         direction = jnp.where(lower < upper, 1, -1).astype(lower.dtype)
-        infinite = jnp.isinf(lower) | jnp.isinf(upper)
-        return jnp.prod(jnp.where(infinite, direction, _finite(upper) - _finite(lower)))
+        widths = _split(jnp.where(self.is_unbounded(), direction, _finite(upper) - _finite(lower)))
+        product = _split(jnp.prod(widths.fraction))
+        return Volume(product.fraction, product.exponent + widths.exponent.sum())
+
+    def is_unbounded(self) -> Array:
+        """For each axis, whether it reaches infinity."""
+        lower, upper = self._limits()
+        return jnp.isinf(lower) | jnp.isinf(upper)
+
+    def start(self) -> Array:
+        """The point from which the unbounded axes reach out: their finite limit, or 0."""
+        return _finite(self.lower) + _finite(self.upper)
 
     def is_flat(self) -> Array:
         """For each axis, whether no number lies strictly between its limits."""

@@ -22,10 +22,11 @@ from jaxsim.montecarlo._box import Box
 from jaxsim.montecarlo._estimate import Estimate, mean_and_error
 from jaxsim.montecarlo._integrand import avoid_singular_limit, detach_if, weighted, where_active
 from jaxsim.montecarlo._pcg32 import PCG32
-from jaxsim.montecarlo._program import trace
-from jaxsim.montecarlo._replay import replayed_sum
+from jaxsim.montecarlo._program import trace, uses_argument
+from jaxsim.montecarlo._replay import replayed_sum_and_max
 from jaxsim.montecarlo._samplers import Nets, Stream
 from jaxsim.montecarlo._sobol import MAX_DIMENSIONS
+from jaxsim.montecarlo._tails import before_underflow, past_overflow
 
 _MAX_SAMPLES = 2**32
 _NUMERIC = (int, float, complex, np.generic, np.ndarray, jax.Array)
@@ -104,44 +105,61 @@ def _integrate(
         rng = _pcg32.from_key(source)
         points = Stream(rng, samples, (min(samples, chunk), dimensions), as_float32=False)
 
-    sums, structure = jax.tree.flatten(_sum_by_slot(fn, region, box, points))
-    estimates = [mean_and_error(leaf, points.counts, dimensions) for leaf in sums]
-    mean, error = (jax.tree.unflatten(structure, part) for part in zip(*estimates, strict=True))
+    sums, peaks = _sum_by_slot(fn, region, box, points)
+    estimates = jax.tree.map(
+        functools.partial(mean_and_error, counts=points.counts, dimensions=dimensions), sums, peaks
+    )
+    mean, unit, error = jax.tree.transpose(
+        jax.tree.structure(sums), jax.tree.structure((0, 0, 0)), estimates
+    )
     if region is not None:
         mean = with_boundary_term(samples, chunk, mean, fn, region, box, _as_key(source))
         error = lax.stop_gradient(error)
+    flat = box.is_flat().any()
     if not box.ordinary:
-        flat = box.is_flat().any()
-        mean, error = jax.tree.map(
-            lambda x: jnp.where(flat & ~jnp.isfinite(x), 0, x), detach_if(singular, (mean, error))
+        mean, unit, error = jax.tree.map(
+            lambda x: jnp.where(flat & ~jnp.isfinite(x), 0, x),
+            detach_if(singular, (mean, unit, error)),
         )
+
+    def stderr(unit: Array, error: Array, varies: bool) -> Array:
+        unknown = jnp.isinf(error)
+        known = jnp.abs(volume.times(jnp.where(unknown, 0, unit))) * jnp.where(unknown, 0, error)
+        inexact = ~unknown & (error > 0) & (volume.fraction != 0)
+        known = jnp.where(inexact, jnp.maximum(known, jnp.finfo(known.dtype).tiny), known)
+        return jnp.where(unknown & (varies or region is not None or samples == 1), jnp.inf, known)
+
     return Estimate(
-        jax.tree.map(lambda m: volume * m, mean),
-        jax.tree.map(lambda e: jnp.abs(volume) * e if samples > 1 else e, error),
+        jax.tree.map(volume.times, mean), jax.tree.map(stderr, unit, error, uses_argument(fn))
     )
 
 
 def _sum_by_slot(fn: Callback, region: Callback | None, box: Box, points: Nets | Stream) -> Any:
+    """The sum of each slot's values, and the largest of their magnitudes."""
     counts, at = points.counts, functools.partial(weighted, fn)
 
-    def term(index: Array) -> Any:
+    def term(index: Array) -> tuple[Any, Any]:
         x, weights = box.locate(points.draw(index, box.lower.dtype))
+        if box.may_be_unbounded:
+            x, weights = before_underflow(fn, box, x, weights)
         if region is None:
             values = jax.vmap(at, (1, 0))(x, weights)
         else:
             levels = jax.vmap(lax.stop_gradient(region), 1)(lax.stop_gradient(x))
             values = where_active(levels > 0, at, x.T, weights)
+        if box.may_be_unbounded:
+            values = past_overflow(fn, box, x, weights, values)
         # The sum reads each value twice, and its transpose is more accurate along a single axis.
         values = materialize(values)
         values = jax.tree.map(lambda v: v.reshape(counts.shape + v.shape[1:]), values)
-        if counts.min() == counts.max():
-            return values
-        wanted = index < counts.astype(np.uint32)
-        return jax.tree.map(
-            lambda v: jnp.where(jnp.expand_dims(wanted, range(2, v.ndim)), v, 0), values
-        )
+        if counts.min() != counts.max():
+            wanted = index < counts.astype(np.uint32)
+            values = jax.tree.map(
+                lambda v: jnp.where(jnp.expand_dims(wanted, range(2, v.ndim)), v, 0), values
+            )
+        return values, jax.tree.map(jnp.abs, lax.stop_gradient(values))
 
-    return replayed_sum(term, int(counts.max()))
+    return replayed_sum_and_max(term, int(counts.max()))
 
 
 def _as_key(source: Array | PCG32) -> Array:
@@ -185,9 +203,12 @@ def _box(lower: Any, upper: Any, args: tuple[Any, ...]) -> Box:
     ordinary = not _checks.is_traced((start, end)) and bool(
         np.all(np.isfinite(start) & np.isfinite(end) & (np.nextafter(start, end) != end))
     )
+    bounded = not _checks.is_traced((start, end)) and all(
+        np.isfinite(x).all() for x in (start, end)
+    )
     scalar, shape = start.ndim == end.ndim == 0, (max(start.size, end.size),)
     start, end = jnp.broadcast_to(start, shape), jnp.broadcast_to(end, shape)
-    return Box(start, end, jnp.zeros_like(start), scalar, ordinary)
+    return Box(start, end, jnp.zeros_like(start), scalar, ordinary, not bounded)
 
 
 def _varying_with(source: Array | PCG32, box: Box) -> Box:

@@ -28,6 +28,14 @@ def trace(fn: Callable[..., Any], x: Array, args: tuple[Any, ...]) -> Callback:
     return Callback.of(*lay_open(call, arrays, x), x)
 
 
+def uses_argument(fn: Callback) -> Any:
+    """For each leaf of the result, whether it is computed from the function's one array."""
+    jaxpr = fn.code.jaxpr
+    masks = np.eye(len(jaxpr.outvars), dtype=bool).tolist()
+    uses = [partial_eval.dce_jaxpr(jaxpr, mask)[1][-1] for mask in masks]
+    return jax.tree.unflatten(fn.code.outputs, uses)
+
+
 def lay_open(fn: Callable[..., Any], *args: Any) -> tuple[Jaxpr, list[Any], Any]:
     """`open_closure` for the last of `args`. The others count as closed over, if they are used."""
     jaxpr, closed_over, outputs = open_closure(fn, *args)

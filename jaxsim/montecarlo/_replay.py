@@ -21,22 +21,31 @@ _Tree = TypeVar("_Tree")
 
 def replayed_sum(term: Callable[[Array], _Tree], count: int) -> _Tree:
     """`term(0) + ... + term(count - 1)`, for pytrees of floats. `term` may close over tracers."""
+    return replayed_sum_and_max(lambda index: (term(index), ()), count)[0]
+
+
+def replayed_sum_and_max(term: Callable[[Array], tuple[Any, Any]], count: int) -> tuple[Any, Any]:
+    """The sum of the first of each pair, and the largest second or 0, which has no derivative."""
     jaxpr, operands, structure = lay_open(term, jax.ShapeDtypeStruct((), jnp.uint32))
-    return jax.tree.unflatten(structure, _sum_p.bind(*operands, term=jaxpr, count=count))
+    summed = structure.children()[0].num_leaves
+    return jax.tree.unflatten(
+        structure, _sum_p.bind(*operands, term=jaxpr, count=count, summed=summed)
+    )
 
 
-def _loop(*operands: Array, term: Jaxpr, count: int) -> list[Array]:
+def _loop(*operands: Array, term: Jaxpr, count: int, summed: int) -> list[Array]:
     def add(index: Array, carry: tuple[list[Array], list[Array]]) -> tuple[list[Array], ...]:
         totals, lost = carry  # Kahan's summation
         values = jax.core.eval_jaxpr(term, (), *operands, jnp.uint32(index))
-        values = jax.tree.map(jnp.add, values, lost)
+        peaks = jax.tree.map(jnp.maximum, totals[summed:], values[summed:])
+        totals, values = totals[:summed], jax.tree.map(jnp.add, values[:summed], lost)
         sums = jax.tree.map(jnp.add, totals, values)
-        return sums, jax.tree.map(lambda v, new, old: v - (new - old), values, sums, totals)
+        return sums + peaks, jax.tree.map(lambda v, new, old: v - (new - old), values, sums, totals)
 
     if count == 1:
         return jax.core.eval_jaxpr(term, (), *operands, jnp.uint32(0))
     zeros = [ad.zeros_like_aval(output.aval) for output in term.outvars]
-    return lax.fori_loop(0, count, add, (zeros, zeros))[0]
+    return lax.fori_loop(0, count, add, (zeros, zeros[:summed]))[0]
 
 
 def _of_some(term: Jaxpr, operands: Sequence[Any], chosen: list[int], index: Array) -> Callable:
@@ -50,18 +59,22 @@ def _of_some(term: Jaxpr, operands: Sequence[Any], chosen: list[int], index: Arr
 
 
 def _jvp(
-    operands: Sequence[Array], tangents: Sequence[Any], *, term: Jaxpr, count: int
-) -> tuple[list[Array], list[Array]]:
+    operands: Sequence[Array], tangents: Sequence[Any], *, term: Jaxpr, count: int, summed: int
+) -> tuple[list[Array], list[Any]]:
     moving = [i for i, tangent in enumerate(tangents) if not isinstance(tangent, ad.Zero)]
 
     def tangent_term(index: Array) -> list[Array]:
         at, along = [operands[i] for i in moving], [tangents[i] for i in moving]
-        return jax.jvp(_of_some(term, operands, moving, index), at, along)[1]
+        return jax.jvp(_of_some(term, operands, moving, index), at, along)[1][:summed]
 
-    return _sum_p.bind(*operands, term=term, count=count), replayed_sum(tangent_term, count)
+    results = _sum_p.bind(*operands, term=term, count=count, summed=summed)
+    still = [ad.Zero(jax.typeof(peak).to_tangent_aval()) for peak in results[summed:]]
+    return results, replayed_sum(tangent_term, count) + still
 
 
-def _transpose(cotangents: Sequence[Any], *operands: Any, term: Jaxpr, count: int) -> list[Any]:
+def _transpose(
+    cotangents: Sequence[Any], *operands: Any, term: Jaxpr, count: int, summed: int
+) -> list[Any]:
     linear = [i for i, operand in enumerate(operands) if ad.is_undefined_primal(operand)]
 
     def cotangent_term(index: Array) -> tuple[Array, ...]:
@@ -74,26 +87,26 @@ def _transpose(cotangents: Sequence[Any], *operands: Any, term: Jaxpr, count: in
 
 
 def _batch(
-    operands: Sequence[Array], axes: Sequence[int | None], *, term: Jaxpr, count: int
+    operands: Sequence[Array], axes: Sequence[int | None], *, term: Jaxpr, count: int, summed: int
 ) -> tuple[list[Array], list[int]]:
     if all(axis is None or x.shape[axis] == 1 for x, axis in zip(operands, axes, strict=True)):
-        # As from jacrev of a scalar. XLA would reshape to and from that axis inside a reduction,
-        # which JAX 0.12.1 computes wrongly on a CPU.
+        # As from jacrev of a scalar. XLA would reshape to and from that axis inside a reduction.
         only = [x if a is None else x.squeeze(a) for x, a in zip(operands, axes, strict=True)]
-        sums = _sum_p.bind(*only, term=term, count=count)
+        sums = _sum_p.bind(*only, term=term, count=count, summed=summed)
         return [x[None] for x in sums], [0] * len(sums)
 
-    def batched_term(index: Array) -> list[Array]:
-        return jax.vmap(partial(jax.core.eval_jaxpr, term, ()), (*axes, None))(*operands, index)
+    def batched_term(index: Array) -> tuple[list[Array], list[Array]]:
+        values = jax.vmap(partial(jax.core.eval_jaxpr, term, ()), (*axes, None))(*operands, index)
+        return values[:summed], values[summed:]
 
-    return replayed_sum(batched_term, count), [0] * len(term.outvars)
+    return jax.tree.leaves(replayed_sum_and_max(batched_term, count)), [0] * len(term.outvars)
 
 
 _sum_p = Primitive("jaxsim_replayed_sum")
 _sum_p.multiple_results = True
 _sum_p.def_impl(_loop)
 _sum_p.def_effectful_abstract_eval(
-    lambda *operands, term, count: ([output.aval for output in term.outvars], term.effects)
+    lambda *operands, term, **_: ([output.aval for output in term.outvars], term.effects)
 )
 mlir.register_lowering(_sum_p, mlir.lower_fun(_loop))
 ad.primitive_jvps[_sum_p] = _jvp

@@ -135,7 +135,8 @@ def test_stderr_has_a_finite_and_right_derivative_even_without_spread(jit):
         return found.stderr, found.stderr
 
     slopes, stderr = jit(jax.jacrev(errors, has_aux=True))(2.0)
-    np.testing.assert_allclose(slopes, stderr / 2, rtol=1e-3)
+    np.testing.assert_allclose(slopes, [*stderr[:2] / 2, 0], rtol=1e-3)
+    assert stderr[2] == np.inf  # no sample tells it from a peak that all have missed
 
 
 @long
