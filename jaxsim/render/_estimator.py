@@ -5,12 +5,15 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 
 from jaxsim import _checks
+from jaxsim.geometry import Mesh
 from jaxsim.render._camera import Camera
 from jaxsim.render._contours import Contours
+from jaxsim.render._crossing_terms import primary_crossings, secondary_crossings
+from jaxsim.render._crossings import Crossings
 from jaxsim.render._film import Shader, interior
 from jaxsim.render._guide import Guide, Plan
 from jaxsim.render._lines import kinds_of_line, survey
@@ -32,6 +35,9 @@ class Settings(NamedTuple):
     interior: int
     primary: int
     secondary: int
+    #: Whether surfaces could pass through each other, and whether any of them gives off light.
+    may_cross: bool = True
+    emits: bool = True
 
 
 @partial(jax.jit, static_argnums=0)
@@ -43,6 +49,11 @@ def estimate(
     world = World.of(scene, camera, settings.backend)
     if not any(item.edges for item in scene.objects) or not world.surfaces.miss:
         settings = settings._replace(primary=0, secondary=0)
+    several = len(scene.objects) > 1 or any(isinstance(x.shape, Mesh) for x in scene.objects)
+    settings = settings._replace(
+        may_cross=several and world.surfaces.miss > 1,
+        emits=any(item.emission is not None for item in scene.objects),
+    )
     picture = _picture(settings, world, guide, seeds)
     # Rays pass through what is not finite, so a fault that no check could see would go unnoticed.
     numbers = [x for x in jax.tree.leaves((scene, world.view)) if _checks.is_float(x)]
@@ -70,6 +81,12 @@ def _picture_jvp(settings: Settings, primals: Any, tangents: Any) -> tuple[Array
     secondary = settings.secondary * (shapes_move or _moves(along.lights.positions))
     contours = Contours.of(world) if primary or secondary else None
     seed = seeds[1]
+    # A crossing casts no shadow. It only changes the light that its surfaces send to others.
+    relit = _moves(along.surfaces.frames) and settings.max_depth > 2 - settings.emits
+    counts, crossings = (primary, secondary * relit), None
+    if settings.may_cross and any(counts) and contours is not None:
+        crossings = Crossings.of(world, contours, mix(~seed[0]))
+        contours = crossings.without_theirs(contours)
 
     def terms(moved: dict[int, Array]) -> Array:
         moved_world = jax.tree.unflatten(structure, (dict(enumerate(leaves)) | moved).values())
@@ -91,9 +108,34 @@ def _picture_jvp(settings: Settings, primals: Any, tangents: Any) -> tuple[Array
                     secondary,
                     settings.max_depth,
                 )
+        if crossings is not None:
+            total += _crossing_terms(settings, moved_world, crossings, seed, counts, total)
         return total
 
     return picture, jax.jvp(terms, ({i: leaves[i] for i in moving},), (moving,))[1]
+
+
+def _crossing_terms(
+    settings: Settings,
+    world: World,
+    crossings: Crossings,
+    seed: Array,
+    counts: tuple[int, int],
+    like: Array,
+) -> Array:
+    """Both edge terms for the curves where surfaces cross. With none, they take no time."""
+
+    def terms() -> Array:
+        total, (primary, secondary) = jnp.zeros_like(like), counts
+        if primary:
+            total += primary_crossings(world, crossings, settings.shader, mix(seed[0] + 1), primary)
+        if secondary:
+            total += secondary_crossings(
+                world, crossings, mix(~seed[1]), secondary, settings.max_depth
+            )
+        return total
+
+    return lax.cond(crossings.weight.any(), terms, lambda: jnp.zeros_like(like))
 
 
 def _moves(tangents: Any) -> bool:

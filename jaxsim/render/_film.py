@@ -59,7 +59,7 @@ def interior(world: World, shader: Shader, seed: Array, samples: int) -> Array:
         )
         spot = patch.spot(patch.sliding(patch.locate(origin, direction), origin, direction))
         channels = jnp.stack(shader(world, Vertex(spot, direction, on), stream))
-        # JAX 0.12.1 can compute a sum wrongly on a CPU when it is fused with a reshape.
+        # Fused with the reshape, this sum is one that XLA:CPU has been known to compute wrongly.
         return materialize(channels.reshape(-1, depth, size)).sum(axis=1)
 
     def total(tile: Array) -> Array:

@@ -51,7 +51,7 @@ def image(
         max_depth: The most segments from the camera to a light. 1 shows the lights alone, and 2 is
             direct lighting.
         interior_samples: For the change in shading.
-        primary_edge_samples: For the outlines, creases and seams that the camera sees.
+        primary_edge_samples: For the outlines, creases, seams and crossings that the camera sees.
         secondary_edge_samples: For shadows and the outlines in reflections, at any depth.
         guide: From `build_guide`, to put the secondary edges' samples where they matter.
         derivative_key: Draws the derivative's samples apart from the image's, which keeps the
@@ -67,7 +67,7 @@ def image(
     """
     scene, camera = checked(scene, camera)
     max_depth = _checks.count("max_depth", max_depth)
-    counts = _counts(
+    samples, interior, primary, secondary = _counts(
         camera,
         samples,
         interior_samples=interior_samples,
@@ -77,7 +77,9 @@ def image(
     check_backend(backend)
     if guide is not None:
         _check_guide(guide, scene)
-    settings = Settings(_Radiance(max_depth), max_depth, backend, *counts)
+    settings = Settings(
+        _Radiance(max_depth), max_depth, backend, samples, interior, primary, secondary
+    )
     return estimate(settings, scene, camera, guide, _seeds(key, derivative_key))
 
 

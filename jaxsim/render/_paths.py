@@ -46,6 +46,14 @@ def follow(world: World, origin: V3, direction: V3, on: Array) -> Vertex:
     return Vertex(patch.spot(patch.locate(origin, direction)), direction, on)
 
 
+def abreast(first: Vertex, second: Vertex, stream: Stream) -> tuple[Vertex, Stream]:
+    """Twice the lanes, so that one kernel shades both, with the same random numbers."""
+    both = jax.tree.map(
+        lambda *pair: jnp.concatenate(pair), (first, stream.serial), (second, stream.serial)
+    )
+    return both[0], stream._replace(serial=both[1])
+
+
 def lifted(spot: Spot, normal: V3) -> V3:
     """Where rays start, to leave `spot` on the side of `normal`."""
     return materialize(spot.point + lax.stop_gradient(normal * spot.margin))

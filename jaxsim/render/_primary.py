@@ -17,7 +17,7 @@ from jaxsim.render._camera import View
 from jaxsim.render._contours import CONTACT, Contours, Curve, Touch, beside
 from jaxsim.render._film import Shader, splatted
 from jaxsim.render._materials import facing
-from jaxsim.render._paths import Vertex
+from jaxsim.render._paths import Vertex, abreast
 from jaxsim.render._sampling import Distribution, Stream
 from jaxsim.render._surfaces import SPHERE, Patch
 from jaxsim.render._world import World
@@ -33,7 +33,7 @@ def primary_edges(
 
     def splats(stream: Stream, bits: Array) -> tuple[Array, Array]:
         number, chance, rest = chooser.choose(bits, world.dtype)
-        along, rate = _evenly_on_screen(rest, *columns_at(stretches, number))
+        along, rate = evenly_on_screen(rest, *columns_at(stretches, number))
         touch = _from_camera(fixed.view, contours.at(fixed.surfaces, number), along)
         pixel, inside, nx, ny = _on_screen(fixed.view, touch)
         jumps = _jumps(fixed, contours, shader, touch, inside & touch.seen, stream)
@@ -57,18 +57,21 @@ def _visible_stretches(world: World, contours: Contours) -> tuple[Array, Array]:
     zero = jnp.zeros_like(curve.start.x)
     touch = _from_camera(view, curve, zero + 0.5)
     # An arc is judged by its tangent in the middle.
-    start, span = touch.rim.point - touch.rim.tangent * 0.5, touch.rim.tangent
-    enter, leave = materialize(view.clip(start, span))
-    (x0, y0, near), (x1, y1, far) = (view.project(start + span * t) for t in (enter, leave))
-    length = jnp.where(leave > enter, jnp.hypot(x1 - x0, y1 - y0), 0)
+    length, stretch = in_view(view, touch.rim.point - touch.rim.tangent * 0.5, touch.rim.tangent)
     of_edge = length * touch.seen * jnp.where(touch.crease, contours.jump, 1)
     # Part of an arc may be in view, though its tangent is not.
     weights = jnp.where(curve.straight, of_edge, (length + 1) * touch.rim.exists)
-    stretches = choose(curve.straight, (enter, leave, near / far), (0, 1, 1))
-    return weights, jnp.stack(stretches, axis=1)
+    return weights, jnp.stack(choose(curve.straight, stretch, (0, 1, 1)), axis=1)
 
 
-def _evenly_on_screen(u: Array, enter: Array, leave: Array, ratio: Array) -> tuple[Array, Array]:
+def in_view(view: View, start: V3, span: V3) -> tuple[Array, tuple[Array, Array, Array]]:
+    """A segment's length on the screen, and the last three arguments of `evenly_on_screen`."""
+    enter, leave = materialize(view.clip(start, span))
+    (x0, y0, near), (x1, y1, far) = (view.project(start + span * t) for t in (enter, leave))
+    return jnp.where(leave > enter, jnp.hypot(x1 - x0, y1 - y0), 0), (enter, leave, near / far)
+
+
+def evenly_on_screen(u: Array, enter: Array, leave: Array, ratio: Array) -> tuple[Array, Array]:
     """The point of an edge that appears `u` of the way along, and its rate per unit of `u`."""
     per_depth = 1 / (1 - u + u * ratio)
     length = (leave - enter) * ratio * per_depth
@@ -108,11 +111,9 @@ def _jumps(
     )
     far = patch.spot(local)
 
-    def both(*pair: Array) -> Array:
-        return jnp.concatenate(pair)
-
-    vertices = jax.tree.map(both, Vertex(near, leaning, on), Vertex(far, direction, on))
-    channels = shader(world, vertices, stream._replace(serial=both(stream.serial, stream.serial)))
+    channels = shader(
+        world, *abreast(Vertex(near, leaning, on), Vertex(far, direction, on), stream)
+    )
     inside, outside = jnp.split(jnp.stack(channels, axis=1), 2)
     # Two faces that meet without sharing vertices each find the jump between them.
     twice = (touch.rim.curve.twin < 0) & _at_border(contours, patch, local)

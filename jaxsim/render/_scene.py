@@ -87,7 +87,8 @@ class Object:
         material: How it reflects.
         emission: The radiance that it gives off, which makes it an area light, or None.
         two_sided: If False, the back neither reflects nor emits, but it still blocks light.
-        edges: If False, derivatives leave out its outline, its creases and the shadows it casts.
+        edges: If False, derivatives leave out its outline, its creases and the shadows it casts,
+            and where it crosses another object that has False.
     """
 
     shape: Mesh | Rectangle | Disk | Sphere

@@ -82,7 +82,7 @@ def shadow(
         world, chosen, receiver.reflects(fixed), stream.branch(1), max_depth
     )
     receiver = receiver._replace(on=receiver.on & (light.size().max(axis=0) > 0))
-    pixel, response = _responses(fixed, receiver, stream.branch(2), len(light.x))
+    pixel, response = responses(fixed, receiver, stream.branch(2), len(light.x))
     weight = response.times(light) * (-chosen.solid_angle / chance)[None]
 
     patch = world.surfaces.at(receiver.spot.primitive)
@@ -141,7 +141,7 @@ def _behind(
     return jax.tree.map(lambda *x: jnp.concatenate(x).cumsum(axis=0)[::-1], *terms), spot.point, hit
 
 
-def _responses(world: World, receiver: Vertex, stream: Stream, rows: int) -> tuple[Array, V3]:
+def responses(world: World, receiver: Vertex, stream: Stream, rows: int) -> tuple[Array, V3]:
     """Where light at `receiver` shows after each number of reflections, and how much."""
     view = world.view
 

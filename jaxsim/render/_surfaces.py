@@ -93,6 +93,15 @@ class Surfaces:
         numbers = jnp.arange(len(self.frames), dtype=jnp.int32)
         return self._patch(numbers, *(jnp.unstack(t, axis=1) for t in (self.frames, self.gauges)))
 
+    def boxes(self) -> tuple[Array, Array]:
+        """The lower and upper corner of a box around each primitive."""
+        patch = self.every()
+        axes = jnp.stack([axis.stack() for axis in patch.axes])
+        round_, extent = patch.kind[:, None] > 0, abs(axes).sum(axis=0)
+        lower = patch.origin.stack() + jnp.where(round_, -extent, axes.min(axis=0, initial=0))
+        upper = patch.origin.stack() + jnp.where(round_, extent, axes.max(axis=0, initial=0))
+        return lower[:-1], upper[:-1]
+
     def _patch(self, primitive: Array, frame: Sequence[Array], gauge: Sequence[Array]) -> "Patch":
         owner, kind, margin = gauge[:3]
         owner = materialize(owner.astype(jnp.int32))  # or each gather by it would convert it again
@@ -153,6 +162,18 @@ class Patch(NamedTuple):
             return flat * lesser((1 - kw) * lax.rsqrt(flat.dot(flat)), 1)
 
         return self._by_kind(triangle, disk, lambda: local)
+
+    def covers(self, point: V3, slack: Array | float) -> Array:
+        """Whether a point of its plane or sphere is within `slack` half margins of it."""
+        (u, v, _), (ku, kv, kw) = (
+            self.to_local(point - self.origin).parts,
+            (self.insets * slack).parts,
+        )
+        return self._by_kind(
+            lambda: (u >= -ku) & (v >= -kv) & (u + v <= 1 + kw),
+            lambda: u * u + v * v <= (1 + kw) ** 2,
+            lambda: True,
+        )
 
     def uniform(self, u: Array, v: Array) -> V3:
         """Local coordinates with the density 1 / `local_area`, from two uniform numbers."""

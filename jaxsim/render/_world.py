@@ -77,12 +77,8 @@ class World(NamedTuple):
 
     def bounds(self) -> tuple[V3, V3]:
         """The lower and upper corner of a box around all primitives."""
-        patch = lax.stop_gradient(self.surfaces).every()
-        axes = jnp.stack([axis.stack() for axis in patch.axes])
-        round_, extent = patch.kind[:, None] > 0, abs(axes).sum(axis=0)
-        lower = patch.origin.stack() + jnp.where(round_, -extent, axes.min(axis=0, initial=0))
-        upper = patch.origin.stack() + jnp.where(round_, extent, axes.max(axis=0, initial=0))
-        return V3.of(lower[:-1].min(axis=0)), V3.of(upper[:-1].max(axis=0))
+        lower, upper = lax.stop_gradient(self.surfaces).boxes()
+        return V3.of(lower.min(axis=0)), V3.of(upper.max(axis=0))
 
 
 def _is_textured(item: Object) -> bool:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxsim import geometry, render
-from jaxsim.geometry import rotate, scale, translate
+from jaxsim.geometry import compose, rotate, scale, translate
 
 SIZE = 16
 TERMS = ("interior", "primary_edge", "secondary_edge")
@@ -17,11 +17,11 @@ TERMS = ("interior", "primary_edge", "secondary_edge")
 
 def level(centre, size):
     """The matrix of a flat shape that faces up."""
-    return translate(centre) @ rotate((1, 0, 0), -np.pi / 2) @ scale(size)
+    return compose(translate(centre), rotate((1, 0, 0), -np.pi / 2), scale(size))
 
 
 def overhead(centre, size):
-    return translate(centre) @ rotate((1, 0, 0), np.pi / 2) @ scale(size)
+    return compose(translate(centre), rotate((1, 0, 0), np.pi / 2), scale(size))
 
 
 def cube():
@@ -96,18 +96,21 @@ def _yard(
     angle = curl * along
     curled = jnp.stack([jnp.sin(angle) / curl * 2, (1 - jnp.cos(angle)) / curl * 2, across], axis=1)
     placed = [
-        (block, translate(box) @ rotate((1, 2, 0.5), turn) @ scale(0.25)),
+        (block, compose(translate(box), rotate((1, 2, 0.5), turn), scale(0.25))),
         (sheet.with_vertices(curled), translate((0.1, 0.1, -0.6))),
     ]
     whole = scale(size)
     objects = [
-        *(render.Object(m.transformed(whole @ at), render.Diffuse(tint)) for m, at in placed),
+        *(
+            render.Object(m.transformed(compose(whole, at)), render.Diffuse(tint))
+            for m, at in placed
+        ),
         render.Object(
-            geometry.Rectangle(whole @ level((0, 0, 3), jnp.stack([road, 5, 1]))),
+            geometry.Rectangle(compose(whole, level((0, 0, 3), jnp.stack([road, 5, 1])))),
             render.Diffuse(0.6),
         ),
         render.Object(
-            geometry.Rectangle(whole @ overhead((0.5, 3, 0.5), 0.4)),
+            geometry.Rectangle(compose(whole, overhead((0.5, 3, 0.5), 0.4))),
             render.Diffuse(0.0),
             emission=panel,
             two_sided=False,
@@ -148,16 +151,18 @@ def _rounds(*, ball, stretch, disk, tilt, sun, radius, glow, sky):
     """An ellipsoid and a disk over a round floor, under a glowing ball and an even sky."""
     objects = [
         render.Object(
-            geometry.Sphere(translate(ball) @ rotate((1, 1, 1), 0.4) @ scale(stretch)),
+            geometry.Sphere(compose(translate(ball), rotate((1, 1, 1), 0.4), scale(stretch))),
             render.Diffuse((0.9, 0.3, 0.2)),
         ),
         render.Object(
-            geometry.Disk(translate(disk) @ rotate((1, 0.3, 0), tilt) @ scale(0.4)),
+            geometry.Disk(compose(translate(disk), rotate((1, 0.3, 0), tilt), scale(0.4))),
             render.Diffuse((0.1, 0.4, 0.9)),
         ),
         render.Object(geometry.Disk(level((0, 0, 0), 1.8)), render.Diffuse(0.6)),
         render.Object(
-            geometry.Sphere(translate(sun) @ scale(radius)), render.Diffuse(0.0), emission=glow
+            geometry.Sphere(compose(translate(sun), scale(radius))),
+            render.Diffuse(0.0),
+            emission=glow,
         ),
     ]
     camera = render.Camera((0.2, 1.8, 2.8), (0, 0.3, 0), (0, 1, 0), 0.8, SIZE, SIZE)
@@ -183,7 +188,9 @@ ROUNDS = Studio(
 def _gallery(*, offset, spin, bulge, texels, coat, ior, brush, heading, sky):
     """A textured plastic doughnut over brushed metal, under a map, with one more reflection."""
     mesh = DOUGHNUT.with_vertices(DOUGHNUT.vertices.at[:12, 0].multiply(bulge))
-    mesh = mesh.transformed(translate(offset) @ rotate((1, 0, 0), 0.5) @ rotate((0, 1, 0), spin))
+    mesh = mesh.transformed(
+        compose(translate(offset), rotate((1, 0, 0), 0.5), rotate((0, 1, 0), spin))
+    )
     paint = render.Plastic(render.Texture(texels, wrap="clamp"), coat, ior=ior)
     objects = [
         render.Object(mesh, paint),

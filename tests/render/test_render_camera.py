@@ -9,7 +9,9 @@ from jaxsim import geometry, render, testing
 
 KEY = jax.random.key(0)
 K = np.array([[40.0, 1.5, 13.2], [0, 46, 9.7], [0, 0, 1]])
-POSE = np.float64(geometry.translate((0.2, -0.1, 4)) @ geometry.rotate((1, 2, 3), 0.9))
+POSE = np.float64(
+    geometry.compose(geometry.translate((0.2, -0.1, 4)), geometry.rotate((1, 2, 3), 0.9))
+)
 
 
 def opencv(points):
@@ -40,7 +42,7 @@ def test_a_projection_has_derivatives_for_the_calibration_and_the_points(float64
 
 def test_a_small_ball_appears_where_opencv_puts_it():
     centre = np.array([0.3, -0.4, 0.2])
-    ball = geometry.Sphere(geometry.translate(centre) @ geometry.scale(0.2))
+    ball = geometry.Sphere(geometry.compose(geometry.translate(centre), geometry.scale(0.2)))
     scene = render.Scene([render.Object(ball, render.Diffuse(1.0))])
     mask = np.asarray(
         render.layers(scene, render.Camera.from_opencv(K, POSE, 32, 24), key=KEY, samples=256).mask
@@ -78,7 +80,7 @@ def test_a_balls_mask_grows_as_the_area_of_its_outline(differentiate):
 
 def test_depth_is_along_the_axis_and_normals_face_the_camera():
     wall = render.Object(
-        geometry.Rectangle(geometry.translate((-2, 0, 0)) @ geometry.scale(2.0)),
+        geometry.Rectangle(geometry.compose(geometry.translate((-2, 0, 0)), geometry.scale(2.0))),
         render.Diffuse(1.0),
     )
     camera = render.Camera((0, 0, -1.5), (0, 0, 0), (0, 1, 0), np.pi / 2, 3, 2)

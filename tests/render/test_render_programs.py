@@ -23,7 +23,9 @@ CAMERA = render.Camera((0, 0, 2), (0, 0, 0), (0, 1, 0), np.pi / 2, 16, 16)
 
 
 def glowing_square(half, *, x=0.03, **options):
-    shape = geometry.Rectangle(geometry.translate((x, 0.04, 0)) @ geometry.scale(half))
+    shape = geometry.Rectangle(
+        geometry.compose(geometry.translate((x, 0.04, 0)), geometry.scale(half))
+    )
     return render.Object(shape, render.Diffuse(0.0), emission=1.0, **options)
 
 
@@ -178,7 +180,7 @@ def test_a_derivative_image_for_each_camera_with_its_own_guide(capsys):
     def scene(theta):
         white = render.Diffuse(np.pi)
         square = geometry.Rectangle(
-            geometry.translate((0, 0, 500 + 500 * theta)) @ geometry.scale(0.4)
+            geometry.compose(geometry.translate((0, 0, 500 + 500 * theta)), geometry.scale(0.4))
         )
         objects = [
             render.Object(geometry.Rectangle(geometry.scale(9.0)), white),

@@ -113,9 +113,9 @@ def test_a_turned_environment_draws_its_density(shape):
 def test_area_lights_draw_the_density_that_a_ray_finds_on_them():
     place = geometry.translate
     shapes = [
-        geometry.Rectangle(place((0, 0, 2)) @ geometry.scale((1.5, 0.7, 1))),
+        geometry.Rectangle(geometry.compose(place((0, 0, 2)), geometry.scale((1.5, 0.7, 1)))),
         geometry.Disk(place((0, 0, -1.5))),
-        geometry.Sphere(place((2.5, 0, 0)) @ geometry.scale((1, 1.4, 0.8))),
+        geometry.Sphere(geometry.compose(place((2.5, 0, 0)), geometry.scale((1, 1.4, 0.8)))),
     ]
     objects = [render.Object(s, render.Diffuse(0), emission=k + 1.0) for k, s in enumerate(shapes)]
     scene = render.Scene(objects, lights=[render.PointLight((0, 3, 0), 1.0)])
@@ -152,7 +152,9 @@ def test_lines_past_an_edge_are_uniform_over_the_directions_that_graze_it():
         sides = [grid.cross(curve.span).dot(wing) > 0 for wing in curve.wings]
         return direction, (sides[0] == sides[1]) / angle
 
-    box = cube().transformed(geometry.rotate((1, 2, 3), 0.7) @ geometry.scale((1, 2, 3)))
+    box = cube().transformed(
+        geometry.compose(geometry.rotate((1, 2, 3), 0.7), geometry.scale((1, 2, 3)))
+    )
     assert_directions_fit(
         *draw(*checked(render.Scene([render.Object(box, render.Diffuse(1))]), CAMERA))
     )

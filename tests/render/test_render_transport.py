@@ -173,7 +173,10 @@ def test_textures_of_one_value_render_as_that_value():
             render.Conductor(value(0.8), value(0.2), value(0.4)),
             render.Plastic(value(0.5), value(0.3), ior=value(1.4)),
         )
-        shapes = FLOOR, geometry.Sphere(geometry.translate((0, 0.6, 0)) @ geometry.scale(0.5))
+        shapes = (
+            FLOOR,
+            geometry.Sphere(geometry.compose(geometry.translate((0, 0.6, 0)), geometry.scale(0.5))),
+        )
         objects = [
             render.Object(s, m, emission=value(0.1)) for s, m in zip(shapes, materials, strict=True)
         ]
