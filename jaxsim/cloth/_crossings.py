@@ -1,5 +1,6 @@
 """Where a cloth passes through itself."""
 
+import warnings
 from functools import reduce
 
 import jax
@@ -69,3 +70,13 @@ def _count(elements: Elements, points: Array) -> Array:
         return count + jnp.sum(valid & spans & within, dtype=jnp.int32)
 
     return fold_pairs(items, tally, jnp.zeros_like(points, jnp.int32, ()))
+
+
+def warn_of_crossed_start(model: Model, positions: Array) -> None:
+    """On the host, for a model with self-collision."""
+    if model.max_contacts and (crossings := int(count_crossings(model, positions))):
+        warnings.warn(
+            f"The cloth starts through itself, with {crossings:,} crossings of an edge and a face. "
+            "Self-collision does not undo them: move the layers apart.",
+            stacklevel=4,
+        )

@@ -3,7 +3,13 @@
 from dataclasses import KW_ONLY, dataclass
 
 import jax
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
+
+from jaxsim import _checks
+
+#: At this residual, cloth stretches twice as far as its material would.
+FAR_SOFTER = 0.5
 
 
 @jax.tree_util.register_dataclass
@@ -39,3 +45,50 @@ class Diagnostics:
     grasp_torques: Float[Array, "*frames grippers 3"] | None = None
     converged: Bool[Array, ""] | None = None
     steps: Int[Array, ""] | None = None
+
+    def problems(self, *, tolerance: float = FAR_SOFTER) -> list[str]:
+        """What went wrong in any frame or member of a batch, each with its remedy.
+
+        It runs on the host. An empty list means that nothing did.
+
+        Args:
+            tolerance: The largest residual that is no problem. At the default, the cloth is half
+                as stiff as its material.
+        """
+        if _checks.is_traced(self):
+            raise TypeError(
+                "Diagnostics.problems runs on the host, but these are traced. Return them from "
+                "the transformed function, as with has_aux=True, and call it outside."
+            )
+        report, found = jax.device_get(self), []
+        residual = np.fmax.reduce(np.ravel(report.residual), initial=0)
+        if inside := np.max(np.atleast_1d(report.inside)[..., 0], initial=0):
+            found.append(
+                f"The cloth starts inside a collider, at {inside:,} of its vertices. They are "
+                "eased out by the nearest side, which may be the wrong one: start it outside."
+            )
+        elif inside := np.max(report.inside, initial=0):
+            found.append(
+                f"Up to {inside:,} vertices were inside a collider. Leave the cloth room between "
+                "colliders."
+            )
+        if not np.all(report.finite):
+            found.append("The cloth's state is not finite. Check the units of mesh and material.")
+        elif report.converged is not None and not np.all(report.converged):
+            found.append(
+                f"settle did not converge in {np.max(np.asarray(report.steps)):,} steps: "
+                f"{residual:.2g} of the load is unbalanced. Raise max_steps, or start nearer to "
+                "rest. Is it held? Colliders have no friction here, so cloth can slide off."
+            )
+        elif residual > tolerance:
+            found.append(
+                f"The solver's residual is {min(residual, 1):.0%}, so the cloth was that much "
+                "softer than its material. Use more substeps; cloth.suggest_substeps says how many."
+            )
+        if np.any(report.overflow):
+            needed = int(np.max(report.contacts_needed))
+            found.append(
+                f"Self-collision needed room for {needed:,} contacts, so the cloth may have passed "
+                f"through itself. Try a max_contacts of {2 * needed}."
+            )
+        return found

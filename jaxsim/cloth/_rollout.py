@@ -1,6 +1,5 @@
 """Frames of simulation: `step` and `rollout`."""
 
-import warnings
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any, Literal
@@ -11,7 +10,7 @@ from jax import lax
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
-from jaxsim import _checks
+from jaxsim import _alarm, _checks
 from jaxsim.cloth._accuracy import checked_solver, needed_substeps
 from jaxsim.cloth._controls import (
     Control,
@@ -22,8 +21,8 @@ from jaxsim.cloth._controls import (
     consult,
     ready_for,
 )
-from jaxsim.cloth._crossings import count_crossings
-from jaxsim.cloth._diagnostics import Diagnostics
+from jaxsim.cloth._crossings import warn_of_crossed_start
+from jaxsim.cloth._diagnostics import FAR_SOFTER, Diagnostics
 from jaxsim.cloth._frame import Options, frame_function
 from jaxsim.cloth._materials import Material, bends, checked_material, known_zero
 from jaxsim.cloth._model import Model, State
@@ -66,6 +65,7 @@ def step(
     report_forces: bool = False,
     solver: Literal["xpbd", "explicit", "global", "auto"] = "xpbd",
     derivative: Literal["exact", "smooth"] = "exact",
+    check: bool = True,
 ) -> tuple[State, Diagnostics]:
     """Advance by one frame. The arguments are as for `rollout`, with no frame axis on `control`."""
     given = model, material
@@ -76,6 +76,8 @@ def step(
     substeps = needed_substeps(*given, frame_dt, solver) if substeps is None else substeps
     options = _options(material, substeps, iterations, report_forces, solver, derivative)
     trajectory = _run(model, checked, surroundings, state, orders, frame_dt, 1, options)
+    if check:
+        _warn_of_trouble(model, state, trajectory.diagnostics, options)
     return trajectory.final_state, jax.tree.map(lambda value: value[0], trajectory.diagnostics)
 
 
@@ -94,6 +96,7 @@ def rollout(
     report_forces: bool = False,
     solver: Literal["xpbd", "explicit", "global", "auto"] = "xpbd",
     derivative: Literal["exact", "smooth"] = "exact",
+    check: bool = True,
 ) -> Trajectory:
     """Simulate `frames` frames, in the dtype of `state.positions`.
 
@@ -116,12 +119,16 @@ def rollout(
             that it cannot explode. Values stay as they are, and derivatives lose every effect
             that crosses a cut. The time and a `Policy`'s carry are not cut.
         report_forces: Whether `Diagnostics` should have the forces on pins and grippers.
-        solver: "auto" is the fastest that is accurate. "explicit" is several times as fast as
+        solver: "auto" is the fastest that is accurate. "explicit" is about twice as fast as
             "xpbd", and its `iterations` are for contact alone. "global" needs far fewer substeps
             still, but slows short waves, and has no contact. Give `suggest_substeps` the same.
         derivative: "smooth" leaves the values as they are, and damps the part of the derivative
             that buckles at the scale of the mesh. It then follows the trend over seconds, where
             the "exact" one explodes. Its two modes are each other's transpose.
+        check: Whether to warn of a full contact buffer, of cloth that is far softer than its
+            material, and of a start inside a collider. Under `jit` that takes one test a call,
+            and keeps the program out of JAX's persistent cache. `Diagnostics.problems` tells the
+            same afterwards.
     """
     frames = _checks.count("frames", frames)
     window = None if gradient_window is None else _checks.count("gradient_window", gradient_window)
@@ -135,7 +142,10 @@ def rollout(
     checked = checked_material(material, model)
     substeps = needed_substeps(*given, frame_dt, solver) if substeps is None else substeps
     options = _options(material, substeps, iterations, report_forces, solver, derivative)
-    return _run(model, checked, surroundings, state, orders, frame_dt, frames, options, window)
+    motion = _run(model, checked, surroundings, state, orders, frame_dt, frames, options, window)
+    if check:
+        _warn_of_trouble(model, state, motion.diagnostics, options)
+    return motion
 
 
 def _options(
@@ -171,7 +181,7 @@ def _run(
     window: int | None = None,
 ) -> Trajectory:
     dtype = state.positions.dtype
-    trajectory = _rollout(
+    return _rollout(
         model,
         material,
         surroundings,
@@ -182,32 +192,28 @@ def _run(
         window=window,
         options=options,
     )
-    if (surroundings.solids or model.max_contacts) and not _checks.is_traced((state, trajectory)):
-        _warn_of_trouble(model, state, trajectory.diagnostics)
-    return trajectory
 
 
-def _warn_of_trouble(model: Model, start: State, diagnostics: Diagnostics) -> None:
-    troubles = []
-    if float(start.time) == 0:
-        if inside := int(jax.device_get(diagnostics.inside)[0]):
-            troubles.append(
-                f"The cloth starts inside a collider, at {inside:,} of its vertices. They are "
-                "eased out by the nearest side, which may be the wrong one: start it outside."
-            )
-        if model.max_contacts and (crossings := int(count_crossings(model, start.positions))):
-            troubles.append(
-                f"The cloth starts through itself, with {crossings:,} crossings of an edge and a "
-                "face. Self-collision does not undo them: move the layers apart."
-            )
-    if model.max_contacts and jax.device_get(diagnostics.overflow).any():
-        needed = int(jax.device_get(diagnostics.contacts_needed).max())
-        troubles.append(
-            f"Self-collision needed room for {needed:,} contacts but has {model.max_contacts:,}, "
-            "so the cloth may have passed through itself. Build it with a larger max_contacts."
-        )
-    for trouble in troubles:
-        warnings.warn(trouble, stacklevel=4)
+def _warn_of_trouble(
+    model: Model, start: State, diagnostics: Diagnostics, options: Options
+) -> None:
+    trouble, worst = _worst(start.time, diagnostics, options.solver)
+    _alarm.warn_if(trouble, Diagnostics.problems, worst)
+    if model.max_contacts and not _checks.is_traced((start, diagnostics)) and start.time == 0:
+        warn_of_crossed_start(model, start.positions)
+
+
+@partial(jax.jit, static_argnames="solver")
+def _worst(time: Array, frames: Diagnostics, solver: str) -> tuple[Array, Diagnostics]:
+    """Whether to warn, and the worst of each field. A NaN needs no warning to be noticed."""
+    residuals = lax.stop_gradient(jnp.where(frames.finite, frames.residual, 0))
+    # The global solver's share of added inertia peaks whenever the cloth turns round.
+    residual = jnp.median(residuals) if solver == "global" else residuals.max()
+    inside, overflow = jnp.where(time == 0, frames.inside[0], 0), frames.overflow.any()
+    worst = Diagnostics(
+        jnp.array(True), residual, frames.contacts_needed.max(), overflow=overflow, inside=inside
+    )
+    return overflow | (inside > 0) | (residual > FAR_SOFTER), worst
 
 
 @partial(jax.jit, static_argnames=("frames", "window", "options"))

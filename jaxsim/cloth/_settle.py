@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxsim import _checks
@@ -102,7 +103,7 @@ def settle(
         model, checked, surroundings._replace(wind=None), state, orders, steps, bends(material)
     )
     if not _checks.is_traced((result, diagnostics)):
-        for trouble in _troubles(diagnostics, int(crossings), max_steps):
+        for trouble in _troubles(diagnostics, int(crossings)):
             warnings.warn(trouble, stacklevel=2)
     return result, diagnostics
 
@@ -201,28 +202,11 @@ def _exactly(convert: Any, rest: Rest) -> Rest:
     return rest._replace(**jax.tree.map(convert, kept))
 
 
-def _troubles(diagnostics: Diagnostics, crossings: int, max_steps: int) -> list[str]:
-    report, troubles = jax.device_get(diagnostics), []
-    if report.inside:
-        troubles.append(
-            f"The cloth starts inside a collider, at {report.inside:,} of its vertices. They are "
-            "pushed out by the nearest side, which may be the wrong one: start it outside."
-        )
-    if not report.finite:
-        troubles.append("settle did not converge, because the state is not finite.")
-    elif crossings:
-        troubles.append(
-            f"settle ended with {crossings:,} crossings of an edge and a face, since it does not "
-            "keep layers apart. Use a rollout with drag for cloth that rests on itself."
-        )
-    elif not report.converged:
-        cause = (
-            "Raise max_steps, or start nearer to rest."
-            if report.steps >= max_steps
-            else "Is it held? Colliders have no friction here, so cloth can slide off and fall."
-        )
-        troubles.append(
-            f"settle did not converge in {report.steps:,} steps: {report.residual:.2g} of the "
-            f"load is unbalanced. {cause}"
-        )
-    return troubles
+def _troubles(diagnostics: Diagnostics, crossings: int) -> list[str]:
+    if not (crossings and diagnostics.finite):
+        return diagnostics.problems()
+    return [
+        *replace(diagnostics, converged=None).problems(tolerance=np.inf),
+        f"settle ended with {crossings:,} crossings of an edge and a face, since it does not "
+        "keep layers apart. Use a rollout with drag for cloth that rests on itself.",
+    ]

@@ -112,8 +112,9 @@ def _advance(
 
         def chunk(_: Array, carry: tuple) -> tuple[cloth.State, tuple[Array, Array]]:
             state, report = cloth.step(
-                rig.model, fabric, world, carry[0], substeps=CHUNK, frame_dt=chunk_dt, solver=solver
-            )
+                rig.model, fabric, world, carry[0],
+                substeps=CHUNK, frame_dt=chunk_dt, solver=solver, check=False,
+            )  # fmt: skip
             return state, (report.residual, jnp.maximum(carry[1][1], report.contacts_needed))
 
         state = cloth.State(positions, velocities, before.state.time)

@@ -238,7 +238,7 @@ def _rollout(
             experiment.model, experiment.fabric, world, state,
             frames=_FRAMES, substeps=substeps, frame_dt=frame_dt,
             controls=cloth.Control(grasps=grasps or None),
-            solver=experiment.solver, derivative="smooth",
+            solver=experiment.solver, derivative="smooth", check=False,
         )  # fmt: skip
         return (motion.final_state, motion.positions), motion.diagnostics
 

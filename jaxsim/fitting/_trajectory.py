@@ -15,6 +15,7 @@ from jaxsim import _checks, cloth, io, optimize
 from jaxsim.fitting._descent import REACH, Trial, gauss_newton, tracking_loss
 from jaxsim.fitting._experiment import Solver
 from jaxsim.fitting._scaling import rescaled
+from jaxsim.fitting._warnings import contact_troubles
 from jaxsim.fitting._windows import cut_windows, first_edges
 from jaxsim.io._recording import as_recording
 
@@ -161,14 +162,8 @@ def fabric_from_trajectory(
         before=np.asarray(ends["first"][1].positions),
         after=np.asarray(trial.positions),
     )
-    for doubt in _doubts(fit, trial, loss, tolerance):
+    for doubt in (*_doubts(fit, trial, loss, tolerance), *contact_troubles(model, contacts)):
         warnings.warn(doubt, stacklevel=2)
-    if contacts > model.max_contacts:
-        warnings.warn(
-            f"Self-collision needed room for {int(contacts):,} contacts, so the cloth may have "
-            "passed through itself in the fit. Build it with a larger max_contacts.",
-            stacklevel=2,
-        )
     return fit
 
 
@@ -208,6 +203,7 @@ def _replay(
             state, diagnostics = cloth.step(
                 model, fabric, world, carry[0],
                 substeps=CHUNK, frame_dt=duration / chunks, control=control, solver=solver,
+                check=False,
             )  # fmt: skip
             return state, diagnostics.residual, jnp.maximum(carry[2], diagnostics.contacts_needed)
 

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from jaxsim.fitting._experiment import Solver
 from jaxsim.fitting._pixels import Shoot
 from jaxsim.fitting._setting import first_values, set_up
 from jaxsim.fitting._stages import Progress
+from jaxsim.fitting._warnings import contact_troubles
 from jaxsim.io._errors import FilePath
 from jaxsim.render._validation import seed_of
 
@@ -80,6 +81,7 @@ def fabric_from_video(
     tolerance: float = 0.02,
     solver: Solver = "auto",
     checkpoint: FilePath | None = None,
+    before_checkpoint: Callable[[], object] | None = None,
     progress: bool = True,
 ) -> VideoFit:
     """Fit a fabric and the wind so that the simulation, once rendered, looks like a video.
@@ -110,6 +112,7 @@ def fabric_from_video(
         solver: As in `cloth.rollout`.
         checkpoint: A file to which the progress is saved after every step. If it is there
             already, the fit goes on from it, and ends as if it had never stopped.
+        before_checkpoint: Called each time before that file is written.
         progress: Whether to show a progress bar.
     """
     steps, seed = _checks.count("steps", steps), seed_of("key", key)
@@ -134,6 +137,8 @@ def fabric_from_video(
                 fresh = jax.random.fold_in(key, taken + 1)
                 search = search.stepped(shoot.misfit(search.point, count, blur, fresh))
                 if checkpoint is not None:
+                    if before_checkpoint is not None:
+                        before_checkpoint()
                     _checkpoint.save(checkpoint, mark, search)
                 bar.set_postfix(frames=count, loss=f"{search.losses[-1]:.3g}", refresh=False)
                 bar.update()
@@ -209,11 +214,7 @@ def _doubts(shoot: Shoot, search: Progress, after: _Review) -> Iterator[str]:
             f"The solver's residual, {after.residual:.1%}, is above the tolerance of "
             f"{shoot.tolerance:.1%}, so the fitted fabric may be that much too stiff."
         )
-    if after.contacts_needed > shoot.rig.model.max_contacts:
-        yield (
-            f"Self-collision needed room for {after.contacts_needed:,} contacts, so the cloth may "
-            "have passed through itself in the fit. Build it with a larger max_contacts."
-        )
+    yield from contact_troubles(shoot.rig.model, after.contacts_needed)
     variance = float(shoot.frames.var(axis=0).mean())
     if after.error**2 > _UNEXPLAINED * variance:
         yield (

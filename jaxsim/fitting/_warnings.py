@@ -1,9 +1,11 @@
 """What can be wrong with a recording's scene, before a simulation and after it."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
+from jaxsim import cloth
 from jaxsim.fitting._experiment import Experiment
 from jaxsim.fitting._grippers import GripperSpline
 from jaxsim.fitting._observations.clouds import Clouds
@@ -73,13 +75,17 @@ def motion_troubles(experiment: Experiment, motion: Motion) -> Iterator[str]:
     if motion.unrest > _AT_REST:
         speed = motion.unrest
         yield f"The cloth still moved at {speed:.2g} m/s after settling. Let it settle longer."
-    if motion.inside:
-        yield f"The cloth starts inside a collider, at {motion.inside:,} of its vertices."
-    if motion.contacts_needed > experiment.model.max_contacts:
-        yield (
-            f"Self-collision needed room for {motion.contacts_needed:,} contacts, so the cloth may "
-            "have passed through itself. Build it with a larger max_contacts."
-        )
+    yield from contact_troubles(experiment.model, motion.contacts_needed, inside=motion.inside)
+
+
+def contact_troubles(model: cloth.Model, needed: Any, *, inside: Any = 0) -> list[str]:
+    """The problems of a simulation with this many contacts, and vertices in a collider."""
+    report: dict[str, Any] = {
+        "finite": True,
+        "residual": 0.0,
+        "overflow": needed > model.max_contacts,
+    }
+    return cloth.Diagnostics(**report, contacts_needed=needed, inside=inside).problems()
 
 
 def _place(point: np.ndarray) -> str:

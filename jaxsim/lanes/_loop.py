@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxsim import _checks, _trees
+from jaxsim import _alarm, _checks, _trees
 from jaxsim._callback import Callback, one_lane, trace
 from jaxsim._platform import sized
 from jaxsim.lanes import _arguments, _writes
@@ -59,6 +59,7 @@ def while_loop(
     max_steps: int,
     batched: bool = True,
     into: Any = None,
+    check: bool = True,
 ) -> Loop:
     """In each lane, `while cond_fn(state, *operands): state = body_fn(state, *operands)`.
 
@@ -70,16 +71,18 @@ def while_loop(
         body_fn: Sees one lane, and returns its next state.
         init: The first state: a pytree with the lanes on axis 0. A single number starts all lanes.
         operands: Pytrees that stay fixed, with the lanes on axis 0. A single number is shared.
-        max_steps: A plain integer. Check `Loop.finished` for lanes that it cut short.
+        max_steps: A plain integer. `Loop.finished` is False in lanes that it cut short.
         batched: False means that there is no lane axis, as inside a callback or under `vmap`.
         into: A buffer. `body_fn` then returns `(state, (index, value))`, and `Loop.total` is
             `scatter_add(into, index, value)` over all lanes and steps.
+        check: Whether to warn if a lane is cut short. Under `jit` that takes one test a call, and
+            keeps the program out of JAX's persistent cache.
 
     Example:
         >>> stride = jnp.array([1.0, 3.0])
-        >>> loop = while_loop(lambda x, d: x < 10, lambda x, d: x + d, 0.0, stride, max_steps=8)
+        >>> loop = while_loop(lambda x, d: x < 10, lambda x, d: x + d, 0.0, stride, max_steps=16)
         >>> print(loop.state, loop.steps, loop.finished)
-        [ 8. 12.] [8 4] [False  True]
+        [10. 12.] [10  4] [ True  True]
     """
     max_steps = _checks.count("max_steps", max_steps, least=0)
     if max_steps > _MOST_STEPS:
@@ -97,7 +100,17 @@ def while_loop(
         )
     # On an accelerator each test is a round trip to the host.
     pace = _Pace(max_steps, max(1, min(sized(cpu=1, accelerator=8), max_steps)))
-    return _loop(pace, lanes, _Program(test, body, operands), init, into)
+    loop = _loop(pace, lanes, _Program(test, body, operands), init, into)
+    if check:
+        _alarm.warn_if(~loop.finished.all(), _cut_short, np.int32(max_steps))
+    return loop
+
+
+def _cut_short(max_steps: Any) -> list[str]:
+    return [
+        f"while_loop was cut short at max_steps={max_steps}, so the values and derivatives of "
+        "some lanes are unfinished. Raise max_steps, or pass check=False and read Loop.finished."
+    ]
 
 
 def _lane_count(init: Any, operands: Any) -> int:

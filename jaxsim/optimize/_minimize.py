@@ -151,7 +151,7 @@ def minimize(
             reason = "interrupted"
 
     result = Result(good[0], np.asarray(losses[:steps]), good[1], reason or "completed")
-    for trouble in _troubles(result):
+    for trouble in dict.fromkeys(_troubles(result)):
         warnings.warn(trouble, RuntimeWarning, stacklevel=2)
     return result
 
@@ -215,11 +215,7 @@ def _finished(step: _Step, tolerance: float | None) -> Reason | None:
 
 def _troubles(result: Result) -> Iterator[str]:
     reports = _diagnostics_in(result.aux)
-    failed = [d for d in reports if d.converged is not None and not np.all(d.converged)]
-
-    def most(field: str) -> Any:
-        return max((np.max(getattr(d, field)) for d in reports), default=0)
-
+    failed = any(d.converged is not None and not np.all(d.converged) for d in reports)
     if result.reason not in ("completed", "converged"):
         yield (
             f"minimize stopped early ({result.reason}) after {len(result.losses)} good steps, "
@@ -227,23 +223,5 @@ def _troubles(result: Result) -> Iterator[str]:
         ) + f" The gradient may have exploded. {_SMOOTHER}" * (
             result.reason == "non-finite gradient" and not failed
         )
-    if failed:
-        yield (
-            "cloth.settle did not converge, and without a resting shape there is no gradient. "
-            "Call it outside minimize to see why."
-        )
-    elif most("residual") > _LARGE_RESIDUAL:
-        yield (
-            f"The solver's residual is {most('residual'):.0%}, so the cloth was that much softer "
-            "than its material. Use more substeps; cloth.suggest_substeps says how many."
-        )
-    if most("overflow"):
-        yield (
-            f"Self-collision needed room for {most('contacts_needed'):,} contacts, so the cloth "
-            "may have passed through itself. Build it with a larger max_contacts."
-        )
-    if most("inside"):
-        yield (
-            f"Up to {most('inside'):,} vertices were inside a collider. Start the cloth outside, "
-            "and leave it room between colliders."
-        )
+    for report in reports:
+        yield from report.problems(tolerance=_LARGE_RESIDUAL)

@@ -49,7 +49,8 @@ def test_a_curtain_has_its_true_stretch_and_weight_and_reports_too_few_substeps(
     np.testing.assert_allclose(stretch, 1, rtol=0.02)
     np.testing.assert_allclose(report.pin_forces.sum(axis=0)[1], -0.2 * 9.81, rtol=1e-3)
     assert report.residual < 0.02
-    stretch, report = hang(3 / 60)
+    with pytest.warns(UserWarning, match="softer than its material"):
+        stretch, report = hang(3 / 60)
     assert stretch > 1.5
     np.testing.assert_allclose(report.residual, 1 - 1 / stretch, atol=0.03)
 

@@ -132,7 +132,7 @@ def test_cloth_that_starts_through_itself_gets_a_warning_and_is_not_shot_apart(a
 @pytest.mark.validate
 def test_full_buffer_is_flagged_with_the_capacity_that_it_needed():
     roomy = throw(two_pieces((0.01, 0.06, 0.0), TILT), (0, -1, 0)).diagnostics
-    with pytest.warns(UserWarning, match=r"needed room for \d+ contacts but has 10"):
+    with pytest.warns(UserWarning, match=r"needed room for \d+ contacts, so"):
         full = throw(two_pieces((0.01, 0.06, 0.0), TILT, max_contacts=10), (0, -1, 0)).diagnostics
     first = int(np.argmax(full.overflow))
     assert not roomy.overflow.any()

@@ -53,7 +53,8 @@ def test_strip_has_the_stated_stretch_and_poisson_ratio(layout):
 
 
 def test_too_few_substeps_show_in_the_residual():
-    stretch, _, residual = Strip(11, 4).pull(FABRIC, 20)
+    with pytest.warns(UserWarning, match="softer than its material"):
+        stretch, _, residual = Strip(11, 4).pull(FABRIC, 20)
     assert residual > 0.1
     assert residual == pytest.approx(1 - stretch / FABRIC.stretch, abs=0.15)
 

@@ -209,6 +209,7 @@ def powers(x, n, max_steps, body=jnp.multiply):
 
 
 @pytest.mark.parametrize("max_steps", [0, 1, 32, 33, 100])
+@pytest.mark.filterwarnings("ignore:while_loop was cut short")
 def test_the_limit_is_reported_for_each_lane_in_every_mode(max_steps):
     n, x = np.array([0, 1, 31, 32, 33, 64, 65, 100, 2**30]), jnp.full(9, 1.01)
     steps = np.minimum(n, max_steps)
@@ -220,6 +221,7 @@ def test_the_limit_is_reported_for_each_lane_in_every_mode(max_steps):
     plain, (gradient, differentiated) = jax.jit(
         lambda x: (total(x)[1], jax.grad(total, has_aux=True)(x))
     )(x)
+    jax.effects_barrier()
     for loop in (plain, differentiated):
         assert_array_equal(loop.steps, steps)
         assert_array_equal(loop.finished, n <= max_steps)
