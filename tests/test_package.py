@@ -3,9 +3,11 @@
 import os
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 ROOT = Path(__file__).parent.parent
 
@@ -23,9 +25,17 @@ from jaxsim import *
 import jaxsim.cli
 print(all(jax.config.values[name] == value for name, value in before.items()),
       jax._src.xla_bridge.backends_are_initialized())
-print([name for name in ("matplotlib", "PIL", "trimesh") if name in sys.modules])
+print(sorted({"matplotlib", "PIL", "bs4", "imagecodecs", "OpenEXR"} & set(sys.modules)))
 """
     assert python("-c", script).split() == ["True", "False", "[]"]
+
+
+@pytest.mark.parametrize("package", ["jax", "jaxlib"])
+def test_no_release_that_miscompiles_can_be_installed(package):
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    (allowed,) = (x.specifier for x in map(Requirement, listed) if x.name == package)
+    releases = ["0.10.1", "0.10.2", "0.11.2", "0.12.0", "0.12.0.1", "0.12.1", "0.12.2"]
+    assert list(allowed.filter(releases)) == ["0.10.1", "0.11.2", "0.12.2"]
 
 
 @pytest.mark.validate

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import json
-import os
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from jaxsim import _atomic, _checks
-from jaxsim.io._errors import ContentError, FilePath, naming, warn
+from jaxsim.io._distortion import Distortion, find_distortion
+from jaxsim.io._errors import ContentError, FilePath, naming
 from jaxsim.io._intrinsics import matrix_of, pinhole
 from jaxsim.io._json import check_version, read_object
 from jaxsim.io._limits import MAX_FRAMES, check_count
@@ -20,7 +20,6 @@ if TYPE_CHECKING:  # the renderer is slow to import, and most files do not need 
 _FORMAT, _VERSION = "jaxsim.camera", 1
 _LOOK_AT = ("origin", "target", "up", "fov_x")
 _LENS = ("shift", "aspect", "skew")
-_DISTORTION = ("coeffs", "distortion", "dist_coeffs", "distortion_coefficients")
 _NEEDS = (
     "It needs 'width' and 'height', and either OpenCV's 'intrinsics' and 'extrinsics', or "
     "'origin', 'target', 'up' and 'fov_x'."
@@ -28,11 +27,12 @@ _NEEDS = (
 
 
 class CameraFile(NamedTuple):
-    """What a camera file holds. The last two are None unless it gives them."""
+    """What a camera file holds. The last three are None unless it gives them."""
 
     camera: Camera | tuple[Camera, ...]
-    fps: float | None
-    frames: int | None
+    fps: float | None = None
+    frames: int | None = None
+    distortion: Distortion | None = None
 
 
 def load_camera(path: FilePath) -> Camera | tuple[Camera, ...]:
@@ -43,10 +43,18 @@ def load_camera(path: FilePath) -> Camera | tuple[Camera, ...]:
     read too.
 
     Raises:
-        ValueError: The file is malformed or of a newer version. The message names it.
+        ValueError: The file is malformed or of a newer version, or its lens has distortion, which
+            only `load_video` can undo. The message names it.
         OSError: The file is missing or cannot be read.
     """
-    return read_camera_file(path).camera
+    found = read_camera_file(path)
+    if found.distortion is not None:
+        with naming(path):
+            raise ContentError(
+                "its lens has distortion, which a Camera cannot hold. Give load_video this file, "
+                "to undistort the frames. If they are undistorted, remove the coefficients."
+            )
+    return found.camera
 
 
 def save_camera(path: FilePath, camera: Camera) -> None:
@@ -70,15 +78,14 @@ def read_camera_file(path: FilePath) -> CameraFile:
         if "format" in fields:
             check_version(fields, _FORMAT, _VERSION)
         try:
-            found = CameraFile(_camera(_from_open3d(fields)), *_timing(fields))
-            distorted = any(np.any(np.array(fields.get(key) or 0, float)) for key in _DISTORTION)
+            camera = _camera(_from_open3d(fields))
+            return CameraFile(camera, *_timing(fields), find_distortion(fields))
+        except ContentError:
+            raise
         except KeyError as error:
             raise ContentError(f"it has no {error}. {_NEEDS}") from None
         except (TypeError, ValueError, OverflowError) as error:
             raise ContentError(f"a value is wrong: {error}") from None
-    if distorted:
-        warn(f"{os.fspath(path)}: its lens distortion is ignored. Undistort the frames first.")
-    return found
 
 
 def _from_open3d(fields: dict[str, Any]) -> dict[str, Any]:

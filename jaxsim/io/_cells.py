@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -31,16 +32,48 @@ def is_numeric(cell: str) -> bool:
     return not cell.endswith(",") and any(_reading(cell, mark) is not None for mark in ".,")
 
 
-def numbers(columns: Sequence[list[str]], lines: np.ndarray, *, semicolons: bool) -> np.ndarray:
+def numbers(columns: Sequence[list[str]], lines: np.ndarray, mark: str | None) -> np.ndarray:
     """The columns side by side as float64, with NaN for missing values.
 
-    `1,234` is read as the other cells suggest. Failing that, semicolons imply decimal commas.
+    With no decimal `mark`, a cell that the two would read differently is an error.
     """
-    try:
-        return np.stack([np.array(column, np.float64) for column in columns], axis=1)
-    except ValueError:
-        mark = _decimal_mark(columns, semicolons)
     return np.stack([_column(column, lines, mark) for column in columns], axis=1)
+
+
+def decimal_mark(
+    columns: Sequence[list[str]], others: Sequence[list[str]], separator: str, *, small_unit: bool
+) -> str | None:
+    """The mark of these columns, as their cells show it, or else those of the other columns.
+
+    `small_unit` says that their unit makes numbers in the thousands likely.
+    """
+    used = [mark for mark in ".," if any(mark in "".join(column) for column in columns)]
+    if not used or (used == ["."] and separator == ","):
+        return "."
+    if proven := _proven(columns, used) or _proven(others, ".,"):
+        return proven[0] if len(proven) == 1 else None
+    if used != ["."]:
+        return "," if separator == ";" and used == [","] else None
+    # Each point has three digits after it. A program that writes 1.500 for 1.5 writes no bare 125.
+    cells = [cell.strip() for column in columns for cell in column]
+    whole = [abs(int(cell)) for cell in cells if re.fullmatch("[-+]?[0-9]{1,18}", cell)]
+    padded = any("." in cell and cell.endswith("0") for cell in cells)
+    grouped = separator == ";" or small_unit or (whole and (padded or max(whole) >= 100))
+    return None if grouped else "."
+
+
+def _proven(columns: Sequence[list[str]], marks: Sequence[str]) -> list[str]:
+    """The marks that some number can only have as its decimal one."""
+
+    def proves(cell: str, mark: str) -> bool:
+        other = ".,".replace(mark, "")
+        return _reading(cell, other) is None and _reading(cell, mark) is not None
+
+    return [
+        mark
+        for mark in marks
+        if any(mark in cell and proves(cell.strip(), mark) for cells in columns for cell in cells)
+    ]
 
 
 def _reading(cell: str, mark: str) -> float | None:
@@ -53,26 +86,10 @@ def _reading(cell: str, mark: str) -> float | None:
     return float(cell) if is_number(cell) else None
 
 
-def _decimal_mark(columns: Sequence[list[str]], semicolons: bool) -> str | None:
-    """The mark that some cell can only have as its decimal one, if just one of them is so."""
-    used = [mark for mark in ".," if any(mark in "".join(column) for column in columns)]
-    if "," not in used:
-        return "."
-    proven = [
-        mark
-        for mark in used
-        if any(
-            mark in cell and _reading(cell.strip(), ".,".replace(mark, "")) is None
-            for column in columns
-            for cell in column
-        )
-    ]
-    if len(proven) == 1:
-        return proven[0]
-    return "," if semicolons and used == [","] else None
-
-
 def _column(cells: list[str], lines: np.ndarray, mark: str | None) -> np.ndarray:
+    if mark == ".":
+        with suppress(ValueError):
+            return np.array(cells, np.float64)
     text = "\n".join(cells)
     if mark is not None and ".,".replace(mark, "") not in text:
         try:

@@ -1,5 +1,7 @@
 """Tables with a whole cloud on each row, as ROS exports a topic."""
 
+from decimal import Decimal
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +31,17 @@ def read_cloud_rows(table: Table) -> CloudRows:
         raise ContentError("it has a header, but no rows of numbers.")
     points = table.numbers(columns).reshape(len(table.lines), -1, 3)
     return CloudRows(points, table.unit(columns, LENGTHS), table)
+
+
+def row_numbers(table: Table) -> list[Decimal] | None:
+    """The frames' numbers, if a column such as `frame` or ROS's `seq` counts them."""
+    for each, column in zip(table.headings, table.columns, strict=True):
+        counts = each.quantity == "name" or each.name.endswith("seq")
+        if counts and all(cell.strip().isdecimal() for cell in column):
+            numbers = list(map(Decimal, column))
+            if all(earlier < later for earlier, later in pairwise(numbers)):
+                return numbers
+    return None
 
 
 def _columns(table: Table) -> list[int]:

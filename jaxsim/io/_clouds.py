@@ -13,7 +13,7 @@ from jaxsim.io._npy import read_array, reporting_damage
 from jaxsim.io._ply_elements import read_elements
 from jaxsim.io._table import Table, read_table
 
-_MAX_ARRAY_COLUMNS = 16
+_MAX_COLUMNS = 16
 
 
 class Scan(NamedTuple):
@@ -26,10 +26,10 @@ class Scan(NamedTuple):
 def read_ply(data: bytes) -> Scan:
     if b"format ascii" in data[:1000]:
         check_lines(data)
-    vertex = read_elements(data).get(b"vertex")
+    vertex = read_elements(data).get("vertex")
     if vertex is None:
         return Scan(np.empty((0, 3)))
-    axes = (b"x", b"y", b"z")
+    axes = "xyz"
     if any(axis not in vertex.columns or axis in vertex.lengths for axis in axes):
         raise ContentError("its vertices lack the properties x, y and z.")
     return Scan(np.stack([vertex.columns[axis] for axis in axes], axis=1))
@@ -46,15 +46,18 @@ def read_npy(data: bytes) -> Scan:
         raise ContentError(f"the array must hold real numbers, but its dtype is {array.dtype}.")
     if array.shape == (0,):
         return Scan(np.empty((0, 3)))
-    # Three long rows are far more likely to be x, y and z than to be three points.
-    most = 7 if array.shape[:-1] == (3,) else _MAX_ARRAY_COLUMNS
-    if array.ndim not in (2, 3) or not 3 <= array.shape[-1] <= most:
+    if array.ndim not in (2, 3) or not 3 <= array.shape[-1] <= _most_columns(array.shape[:-1]):
         raise ContentError(
             f"the array has shape {array.shape}, but points have shape (n, 3) or (height, width, "
             "3), with a few more columns at most. Transpose it, or save a depth map as 16-bit PNG."
         )
     check_count(array.size // array.shape[-1], MAX_POINTS, "points")
     return Scan(array[..., :3].reshape(-1, 3))
+
+
+def _most_columns(rows: tuple[int, ...]) -> int:
+    """Three long rows are far more likely to be x, y and z than to be three points."""
+    return 7 if rows == (3,) else _MAX_COLUMNS
 
 
 def _named_fields(array: np.ndarray) -> np.ndarray:
@@ -80,6 +83,12 @@ def _leading_columns(table: Table) -> list[int]:
     width, line = len(table.columns), int(table.lines[0])
     if width < 3:
         raise ContentError(f"a point needs x, y and z, but rows have {width} cells.", line=line)
+    if width > _most_columns(table.lines.shape):
+        raise ContentError(
+            f"it has {len(table.lines):,} rows of {width:,} numbers, which may be one for each "
+            "point. Transpose it, or add a header that names x, y and z.",
+            line=line,
+        )
     first = table.columns[0]
     if width > 3 and len(first) > 2 and first[0].strip() in ("0", "1"):
         counted = enumerate(first, start=int(first[0]))

@@ -1,6 +1,5 @@
 """A fabric's strip tests, from the U3M physics format."""
 
-import json
 import os
 import reprlib
 from collections.abc import Mapping
@@ -10,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from jaxsim.io._errors import ContentError, FilePath, naming, warn
+from jaxsim.io._json import parsed
 from jaxsim.io._limits import read_bytes
-from jaxsim.io._text import plain
 
 MAX_BYTES = 16 * 2**20
 _DIRECTIONS = {"L": "warp", "W": "weft", "B": "bias"}
@@ -92,15 +91,11 @@ def load_fabric_tests(path: FilePath) -> FabricTests:
 
 
 def _parse(data: bytes) -> Any:
-    text = plain(data).decode(errors="replace")
-    if not text.strip():
+    if not data.strip():
         raise ContentError("it is empty, so it has no measurements.")
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
-        line = getattr(error, "lineno", None)
-        hint = " A .u3ma archive must be unpacked first." * data.startswith(b"PK")
-        raise ContentError(f"it is not valid JSON ({error}).{hint}", line=line) from None
+    if data.startswith(b"PK"):
+        raise ContentError("it is not valid JSON. A .u3ma archive must be unpacked first.")
+    return parsed(data)
 
 
 def _raw_data(document: Any) -> dict[str, Any]:

@@ -58,6 +58,12 @@ def frame_files(
     return files
 
 
+def frame_numbers(files: list[Path]) -> list[Decimal] | None:
+    """The first number in the names that rises from each to the next, if there is one."""
+    numbers = zip(*(map(Decimal, _NUMBER.findall(file.stem)) for file in files), strict=False)
+    return next((list(each) for each in numbers if all(a < b for a, b in pairwise(each))), None)
+
+
 def _visible(folder: Path) -> list[Path]:
     # Office marks an open file with one that starts with "~$".
     hidden = (".", "~$")

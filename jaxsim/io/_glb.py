@@ -9,6 +9,7 @@ import numpy as np
 from jaxsim.geometry._normals import unit
 from jaxsim.io._errors import ContentError, finite
 from jaxsim.io._gltf import INDEX_DATA, VERTEX_DATA, Gltf, unpack
+from jaxsim.io._nodes import blended, joint_matrices, scene_nodes, world_matrices
 from jaxsim.io._surface import Surface, distinct, vertex_normals, weld
 
 _TRIANGLES, _STRIP, _FAN = 4, 5, 6
@@ -47,58 +48,34 @@ def read(data: bytes) -> Surface:
 
 
 def _parts(gltf: Gltf) -> Iterator[_Part]:
-    for node, to_world in _placed_nodes(gltf):
+    placed = world_matrices(gltf)
+    for index in scene_nodes(gltf):
+        node = gltf.item("nodes", index)
         if "mesh" not in node:
             continue
+        if "EXT_mesh_gpu_instancing" in node.get("extensions", {}):
+            raise ContentError("it has instances on the GPU. Export it without instancing.")
         mesh = gltf.item("meshes", node["mesh"])
         weights = node.get("weights", mesh.get("weights", []))
-        # A skinned mesh is placed by its joints, so its own node's transform does not apply.
-        matrix = np.eye(4) if "skin" in node else to_world
+        joints = joint_matrices(gltf, node["skin"], placed) if "skin" in node else None
         for primitive in mesh["primitives"]:
             is_surface = primitive.get("mode", _TRIANGLES) in (_TRIANGLES, _STRIP, _FAN)
-            if is_surface and "POSITION" in primitive["attributes"]:
-                yield _part(gltf, primitive, weights, matrix)
+            if is_surface and "POSITION" in (attributes := primitive["attributes"]):
+                matrices = placed[index][None]
+                # A skinned mesh is placed by its joints, and not by its own node.
+                if joints is not None and "JOINTS_0" in attributes:
+                    matrices = blended(gltf, attributes, joints)
+                yield _part(gltf, primitive, weights, matrices)
 
 
-def _placed_nodes(gltf: Gltf) -> Iterator[tuple[dict[str, Any], np.ndarray]]:
-    """Each node of the default scene, parents first, with its transform to the world."""
-    if gltf.tree.get("scenes"):
-        roots = gltf.item("scenes", gltf.tree.get("scene", 0)).get("nodes", [])
-    else:
-        nodes = gltf.tree.get("nodes", [])
-        children = {child for node in nodes for child in node.get("children", [])}
-        roots = [index for index in range(len(nodes)) if index not in children]
-    stack, seen = [(index, np.eye(4)) for index in reversed(roots)], set()
-    while stack:
-        index, parent = stack.pop()
-        if index in seen:
-            raise ContentError(f"nodes[{index}] appears twice in the scene, which must be a tree.")
-        seen.add(index)
-        node = gltf.item("nodes", index)
-        to_world = parent @ _local_matrix(node)
-        yield node, to_world
-        stack += [(child, to_world) for child in reversed(node.get("children", []))]
-
-
-def _local_matrix(node: dict[str, Any]) -> np.ndarray:
-    if "matrix" in node:
-        return np.array(node["matrix"], dtype=float).reshape(4, 4).T
-    quaternion = np.array(node.get("rotation", (0, 0, 0, 1)), dtype=float)
-    x, y, z, w = quaternion / np.linalg.norm(quaternion)
-    skew = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
-    matrix = np.eye(4)
-    matrix[:3, :3] = (np.eye(3) + 2 * w * skew + 2 * skew @ skew) * node.get("scale", 1)
-    matrix[:3, 3] = node.get("translation", 0)
-    return matrix
-
-
-def _part(gltf: Gltf, primitive: dict[str, Any], weights: list[float], matrix: np.ndarray) -> _Part:
+def _part(
+    gltf: Gltf, primitive: dict[str, Any], weights: list[float], matrices: np.ndarray
+) -> _Part:
+    """`matrices` place the primitive: one for all its vertices, or one for each."""
     attributes = primitive["attributes"]
 
     def attribute(name: str, width: int, item: str) -> np.ndarray:
-        values = gltf.read(attributes[name], width).astype(np.float64)
-        if len(values) != gltf.item("accessors", attributes["POSITION"])["count"]:
-            raise ContentError(f"a mesh has {len(values)} values of {name}, not one per vertex.")
+        values = gltf.read_attribute(attributes, name, width).astype(np.float64)
         for weight, target in zip(weights, primitive.get("targets", []), strict=False):
             if weight and name in target:
                 values += weight * gltf.read(target[name], width)
@@ -109,22 +86,37 @@ def _part(gltf: Gltf, primitive: dict[str, Any], weights: list[float], matrix: n
     normals = attribute("NORMAL", 3, "normal") if "NORMAL" in attributes else 0 * vertices
     uvs = None
     if "TEXCOORD_0" in attributes:
-        u, down = attribute("TEXCOORD_0", 2, "UV").T
+        u, down = finite(_as_mapped(gltf, primitive, attribute("TEXCOORD_0", 2, "UV")), "UV").T
         up = attribute(_EXACT_V, 1, "UV")[:, 0] if _EXACT_V in attributes else 1 - down
         # An editor may have changed the UVs and kept our attribute.
         uvs = np.stack([u, np.where(_flipped(up) == down, up, 1 - down)], axis=1)
-    if not np.array_equal(matrix, np.eye(4)):
-        linear = matrix[:3, :3]
-        vertices = finite(vertices @ linear.T + matrix[:3, 3], "transformed vertex")
-        cofactors = np.cross(np.roll(linear, -1, axis=0), np.roll(linear, -2, axis=0))
-        normals = unit(normals @ cofactors.T)
-        if np.linalg.det(linear) < 0:
+    if (matrices != np.eye(4)).any():
+        linear = matrices[:, :3, :3]
+        vertices = np.vecdot(linear, vertices[:, None]) + matrices[:, :3, 3]
+        vertices = finite(vertices, "transformed vertex")
+        cofactors = np.cross(np.roll(linear, -1, axis=1), np.roll(linear, -2, axis=1))
+        normals = unit(np.vecdot(cofactors, normals[:, None]))
+        if np.sign(np.linalg.det(linear)).sum() < 0:
             faces, normals = faces[:, [0, 2, 1]], -normals
     # Primitives may share one list of vertices, of which each uses a few.
     used, places = np.unique(faces, return_inverse=True)
     return _Part(
         vertices[used], places.reshape(-1, 3), None if uvs is None else uvs[used], normals[used]
     )
+
+
+def _as_mapped(gltf: Gltf, primitive: dict[str, Any], uvs: np.ndarray) -> np.ndarray:
+    """The UVs under the KHR_texture_transform of the first texture that uses them."""
+    material = gltf.item("materials", primitive["material"]) if "material" in primitive else {}
+    metal = material.get("pbrMetallicRoughness", {})
+    groups = {"baseColorTexture": None} | metal, material, *material.get("extensions", {}).values()
+    for texture in (x for group in groups for key, x in group.items() if x and "Texture" in key):
+        change = texture.get("extensions", {}).get("KHR_texture_transform", {})
+        if change.get("texCoord", texture.get("texCoord", 0)) == 0:
+            cosine, sine = np.cos(angle := change.get("rotation", 0)), np.sin(angle)
+            turned = uvs * change.get("scale", 1) @ [[cosine, -sine], [sine, cosine]]
+            return turned + change.get("offset", 0) if change else uvs
+    return uvs
 
 
 def _triangles(gltf: Gltf, primitive: dict[str, Any], count: int) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxsim.io._errors import ContentError
+from jaxsim.io._text import decoded
 
 #: A small file can describe any amount of geometry, by using the same data many times.
 MAX_ELEMENTS = 20_000_000
@@ -16,7 +17,7 @@ VERTEX_DATA, INDEX_DATA = 34962, 34963
 _HEADER, _CHUNK = struct.Struct("<4sII"), struct.Struct("<I4s")
 _COMPONENTS = {5120: "<i1", 5121: "<u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
 _COMPONENT_CODES = {np.dtype(name): code for code, name in _COMPONENTS.items()}
-_SHAPES = {1: "SCALAR", 2: "VEC2", 3: "VEC3"}
+_SHAPES = {1: "SCALAR", 2: "VEC2", 3: "VEC3", 4: "VEC4", 16: "MAT4"}
 
 
 @dataclass
@@ -56,6 +57,13 @@ class Gltf:
             values[rows] = self._read_view(sparse["values"], sparse["count"], width, dtype)
         if accessor.get("normalized"):
             return np.maximum(values / np.iinfo(dtype).max, -1)
+        return values
+
+    def read_attribute(self, attributes: dict[str, int], name: str, width: int) -> np.ndarray:
+        """The values that a primitive has for each of its vertices."""
+        values = self.read(attributes[name], width)
+        if len(values) != self.item("accessors", attributes["POSITION"])["count"]:
+            raise ContentError(f"a mesh has {len(values)} values of {name}, not one per vertex.")
         return values
 
     def _read_view(
@@ -148,7 +156,7 @@ def unpack(data: bytes) -> Gltf:
                 raise ContentError("a chunk runs past the end of the file. Is it cut short?")
             chunks[kind] = data[at - size : at]
     try:
-        tree = json.loads(chunks.get(b"JSON", b"").decode("utf-8-sig", "replace").rstrip("\0"))
+        tree = json.loads(decoded(chunks.get(b"JSON", b"")).rstrip("\0"))
     except (ValueError, RecursionError) as error:
         raise ContentError(f"its JSON chunk cannot be read: {error}.") from None
     return Gltf(tree, bytearray(chunks.get(b"BIN\0", b"")))

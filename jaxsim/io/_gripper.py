@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxsim._checks import Numbers
-from jaxsim.io._errors import ContentError, FilePath, finite, naming, refuse_first, warn
+from jaxsim.io._cells import is_numeric
+from jaxsim.io._errors import ContentError, FilePath, finite, naming, refuse_first
 from jaxsim.io._headers import ANGLES, LENGTHS
 from jaxsim.io._limits import read_bytes
 from jaxsim.io._placement import Placement
@@ -21,8 +22,19 @@ _STATES = {
     **dict.fromkeys(["true", "yes", "y", "closed", "wahr", "vrai", "verdadero"], True),
     **dict.fromkeys(["false", "no", "n", "open", "falsch", "faux", "falso"], False),
 }
-_OTHER_ROTATION = re.compile(r"roll|pitch|yaw|euler.*|rot.*|quat.*|q\d")
-_OTHER_STATE = re.compile(r".*(grip|grasp|open|clos).*")
+#: Columns that may hold a rotation or a grip, by their names without punctuation.
+_OTHER_ROTATION = re.compile(
+    "(?!.*(joint|control|protocol)).*(roll|pitch|yaw|euler|rot|quat|orient|angle|heading|rpy).*"
+    "|.*(attitude|azimuth).*"
+    "|.*(ori|ang|axis)[xyzw0-9]|.*q[xyzw0-3]|(ee|tcp|tool|flange)(r[xyz]|[abc])|[rm][0-3][0-3]"
+    "|[abcuvw]|[aeo][xyz]|alpha|beta|gamma|phi|psi|theta[xyz0-9]?"
+)
+#: Beside rx, ry and rz, these would make them an axis or part of a quaternion.
+_REST_OF_ROTATION = re.compile("w|.*angle|theta")
+_OTHER_STATE = re.compile(
+    ".*(grip|grasp|open|clos|jaw|finger|suction|vacuum|aperture).*|(ee|tool|hand)?state|width|holding"
+)
+_OTHER_QUANTITY = re.compile(".*(vel|rate|speed|twist|angular|acc|cov|torque|force|frameid|seq$).*")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +61,8 @@ def load_gripper_path(
     """Read a CSV file with the columns t, x, y and z, in any order.
 
     It may also have a quaternion (qx, qy, qz, qw) or a rotation vector (rx, ry, rz), and `closed`.
-    Without them the gripper does not turn, and is always closed.
+    Without them the gripper does not turn, and is always closed, unless another column may say
+    otherwise, as `yaw` or `gripper_width` would. That is an error.
 
     It also reads what ROS's `rostopic echo -p` writes for a pose, a transform or a point. Those
     rows are ordered by their stamps, and of rows with nearly the same stamp the first is kept.
@@ -75,13 +88,6 @@ def load_gripper_path(
         table = table.take(rows.tolist())
         positions = placement.positions(_values(table, axes), table.unit(axes, LENGTHS))
         rotations, closed = _rotations(table), _closed(table)
-    for present, others, remedy in [
-        (rotations, _OTHER_ROTATION, "does not turn. Give it qx, qy, qz, qw or rx, ry, rz"),
-        (closed, _OTHER_STATE, "is always closed. Give it a column 'closed' of 0 and 1"),
-    ]:
-        unread = [h.text for h in table.headings if not h.quantity and others.fullmatch(h.name)]
-        if present is None and unread:
-            warn(f"{path}: the column {quoted(unread[0])} is not read, so the gripper {remedy}.")
     return GripperPath(
         times,
         positions,
@@ -116,16 +122,52 @@ def _rotations(table: Table) -> np.ndarray | None:
         check_unit_length(quaternions, table.lines)
         vectors, w = quaternions[:, :3] * np.copysign(1, quaternions[:, 3:]), abs(quaternions[:, 3])
         return _unwrapped(vectors, 2 * np.arctan2(np.linalg.norm(vectors, axis=1), w))
-    if any(table.find(name) is not None for name in _ROTATION_VECTOR):
-        columns = table.require(_ROTATION_VECTOR)
-        unit = table.unit(columns, ANGLES)
-        vectors = _values(table, columns) * (unit or 1)
-        angles = np.linalg.norm(vectors, axis=1)
-        if unit is None:
-            problem = "this rotation is over a full turn. Name its unit: 'rx [deg]' or 'rx [rad]'."
-            refuse_first(angles > 2 * np.pi + 0.01, problem, table.lines)
-        return _unwrapped(vectors, angles)
-    return None
+    unread, remedy = _unread(table), "qx, qy, qz and qw, or the axis times the angle as rx, ry, rz"
+    if all(table.find(name) is None for name in _ROTATION_VECTOR):
+        named = [i for i, name in unread.items() if _OTHER_ROTATION.fullmatch(name)]
+        _refuse(table, named or _unit_quaternion(table, unread), "the gripper's rotation", remedy)
+        return None
+    rest = [i for i, name in unread.items() if _REST_OF_ROTATION.fullmatch(name)]
+    _refuse(table, rest, "part of the gripper's rotation", remedy)
+    columns = table.require(_ROTATION_VECTOR)
+    unit = table.unit(columns, ANGLES)
+    vectors = _values(table, columns) * (unit or 1)
+    angles = np.linalg.norm(vectors, axis=1)
+    if unit is None:
+        problem = "this rotation is over a full turn. Name its unit: 'rx [deg]' or 'rx [rad]'."
+        refuse_first(angles > 2 * np.pi + 0.01, problem, table.lines)
+    return _unwrapped(vectors, angles)
+
+
+def _unread(table: Table) -> dict[int, str]:
+    """The names of the columns that hold something, and are known neither to count nor not to."""
+    return {
+        i: each.name
+        for i, each in enumerate(table.headings)
+        if each.quantity is None
+        and each.name
+        and not _OTHER_QUANTITY.fullmatch(each.name)
+        and any(map(str.strip, table.columns[i]))
+    }
+
+
+def _unit_quaternion(table: Table, unread: dict[int, str]) -> list[int]:
+    """Four columns in a row whose squares add up to 1, whatever they are called."""
+    numeric = {i for i in unread if all(is_numeric(cell.strip()) for cell in table.columns[i])}
+    for run in ([*range(i, i + 4)] for i in sorted(numeric) if numeric >= {*range(i, i + 4)}):
+        if np.allclose(np.hypot.reduce(table.numbers(run), axis=1), 1, atol=0.02):
+            return run
+    return []
+
+
+def _refuse(table: Table, columns: list[int], meaning: str, remedy: str) -> None:
+    if columns:
+        names = ", ".join(quoted(table.headings[column].text) for column in columns[:9])
+        raise ContentError(
+            f"{names} may be {meaning}, in a form that is not read. Give that as {remedy}. If it "
+            "is something else, rename or remove it.",
+            line=table.header_line,
+        )
 
 
 def _unwrapped(directions: np.ndarray, angles: np.ndarray) -> np.ndarray:
@@ -141,7 +183,21 @@ def _unwrapped(directions: np.ndarray, angles: np.ndarray) -> np.ndarray:
 
 def _closed(table: Table) -> np.ndarray | None:
     if (column := table.find("closed")) is None:
-        return None
+        unread = _unread(table)
+        words = {i: {cell.strip() for cell in table.columns[i]} for i in unread}
+        # These two words mean the same under any name.
+        said = [i for i in unread if words[i] <= {"open", "closed"}]
+        if len(said) != 1:
+            doubtful = [
+                i
+                for i, name in unread.items()
+                if _OTHER_STATE.fullmatch(name)
+                or words[i] & {"open", "opened", "close", "closed"}
+                or {_STATES.get(word, _digit_state(word)) for word in words[i]} == {True, False}
+            ]
+            _refuse(table, doubtful, "the gripper's state", "a column 'closed' of 0 and 1")
+            return None
+        (column,) = said
     cells = [cell.strip() for cell in table.columns[column]]
     states = [_STATES.get(cell, _digit_state(cell)) for cell in cells]
     if None in states:

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxsim.io._errors import ContentError
 from jaxsim.io._pixels import check_size
-from jaxsim.io._text import quoted
+from jaxsim.io._text import decoded, quoted
 
 SIGNATURE = b"#?"
 LARGEST = 255 * 2.0**119
@@ -40,13 +40,17 @@ def read(file: BinaryIO) -> np.ndarray:
     return pixels
 
 
+def _quoted(text: bytes) -> str:
+    return quoted(decoded(text))
+
+
 def _header(file: BinaryIO) -> tuple[np.ndarray, re.Match[bytes]]:
     """The factor by which each colour has been multiplied, and the line that gives the size."""
     gain = np.ones(3)
     while line := _line(file):
         name, _, value = (part.strip() for part in line.partition(b"="))
         if name == b"FORMAT" and value != b"32-bit_rle_rgbe":
-            raise ContentError(f"its format is {quoted(value)}. Convert it to 32-bit_rle_rgbe.")
+            raise ContentError(f"its format is {_quoted(value)}. Convert it to 32-bit_rle_rgbe.")
         if name in (b"EXPOSURE", b"COLORCORR"):
             try:
                 with np.errstate(over="ignore"):
@@ -54,11 +58,11 @@ def _header(file: BinaryIO) -> tuple[np.ndarray, re.Match[bytes]]:
             except ValueError:
                 gain *= np.nan
             if not ((gain > 0) & (gain < np.inf)).all():
-                raise ContentError(f"{quoted(line)} must give a positive, finite factor.")
+                raise ContentError(f"{_quoted(line)} must give a positive, finite factor.")
     line = _line(file)
     resolution = _RESOLUTION.fullmatch(line)
     if resolution is None:
-        raise ContentError(f"{quoted(line)} is not a size such as '-Y 128 +X 256'.")
+        raise ContentError(f"{_quoted(line)} is not a size such as '-Y 128 +X 256'.")
     return gain, resolution
 
 

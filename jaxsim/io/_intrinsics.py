@@ -8,17 +8,19 @@ import numpy as np
 
 from jaxsim import _checks
 from jaxsim._checks import Numbers
-from jaxsim.io._errors import ContentError, FilePath, naming, warn
+from jaxsim.io._distortion import Distortion, find_distortion
+from jaxsim.io._errors import ContentError, FilePath, naming
 from jaxsim.io._json import read_object
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Intrinsics:
     """OpenCV's matrix and, where known, the image's (width, height) and the metres in a level."""
 
     matrix: np.ndarray
     size: tuple[int, int] | None = None
     depth_unit: float | None = None
+    distortion: Distortion | None = None
 
 
 def as_intrinsics(given: Numbers | FilePath) -> Intrinsics:
@@ -50,7 +52,9 @@ def _from_json(path: FilePath) -> Intrinsics:
         matrix = matrix_of(pinhole(fields))
         size = (int(fields["width"]), int(fields["height"])) if "width" in fields else None
         unit = _depth_unit(fields)
-        distorted = np.any(np.array(fields.get("coeffs", 0), float))
+        distortion = find_distortion(fields)
+    except ContentError:
+        raise
     except KeyError as error:
         raise ContentError(
             f"it has no {error}. It needs Open3D's 'intrinsic_matrix', or RealSense's 'fx', 'fy', "
@@ -58,9 +62,7 @@ def _from_json(path: FilePath) -> Intrinsics:
         ) from None
     except (TypeError, ValueError, OverflowError) as error:
         raise ContentError(f"a value is wrong: {error}") from None
-    if distorted:
-        warn(f"{os.fspath(path)}: its lens distortion is ignored. Undistort the images first.")
-    return Intrinsics(matrix, size, unit)
+    return Intrinsics(matrix, size, unit, distortion)
 
 
 def pinhole(fields: dict[str, Any]) -> np.ndarray:

@@ -1,20 +1,23 @@
-"""Small JSON files, however they were saved."""
+"""Small JSON files, and the versions of our own."""
 
 import json
 from typing import Any
 
 from jaxsim.io._errors import ContentError, FilePath
 from jaxsim.io._limits import read_bytes
-from jaxsim.io._text import plain
+from jaxsim.io._text import decoded
 
 
-def read_object(path: FilePath) -> dict[str, Any]:
-    data = read_bytes(path)
+def parsed(data: bytes) -> Any:
     try:
-        fields = json.loads(plain(data).decode(errors="replace"))
+        return json.loads(decoded(data))
     except (ValueError, RecursionError) as error:
         line = getattr(error, "lineno", None)
         raise ContentError(f"it is not valid JSON ({error}).", line=line) from None
+
+
+def read_object(path: FilePath) -> dict[str, Any]:
+    fields = parsed(read_bytes(path))
     # Whatever else it is lacks every key, and the caller says which it needs.
     return fields if isinstance(fields, dict) else {}
 

@@ -13,11 +13,6 @@ _COMMENT = re.compile(r"(^|\s+)#(?!\d).*")
 _MAX_PATH = 4096
 
 
-def name_of(text: bytes) -> str:
-    """A name as written. Bytes that are not UTF-8 survive, as they do in file names."""
-    return text.decode(errors="surrogateescape")
-
-
 def bare(name: str) -> str:
     """The name without a comment after it, or quotes around it."""
     name = _COMMENT.sub("", name)
@@ -25,10 +20,7 @@ def bare(name: str) -> str:
 
 
 def _folded(name: str) -> str:
-    """What stays of a name under another letter case, Unicode form or encoding."""
-    data = name.encode(errors="surrogateescape")
-    if data.decode(errors="replace") != name:
-        name = data.decode("cp1252", errors="replace")
+    """What stays of a name under another letter case or Unicode form."""
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 

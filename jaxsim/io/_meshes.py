@@ -2,12 +2,16 @@
 
 import os
 from collections.abc import Callable
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
+
+import jax
+import numpy as np
 
 from jaxsim import _atomic, _checks
 from jaxsim.geometry import Mesh, triangle_mesh
 from jaxsim.io import _glb, _obj, _ply, _stl
 from jaxsim.io._errors import ContentError, FilePath, finite, naming
+from jaxsim.io._placement import rounding_error
 from jaxsim.io._surface import Surface, surface_of
 
 MAX_MESH_BYTES = 256 * 2**20
@@ -38,16 +42,24 @@ def load_mesh(path: FilePath, *, scale: float = 1.0) -> Mesh:
         scale: Metres per unit of the file: 0.01 for centimetres.
 
     Raises:
-        ValueError: The file is malformed or too large. The message names it and, in text, the line.
+        ValueError: The file is malformed, too large, or too far from the origin for float32. The
+            message names it and, in text, the line.
         OSError: The file is missing or cannot be read.
     """
     _checks.floats("scale", scale, (), sign="positive")
-    with open(os.fspath(path), "rb") as file, naming(path):
-        return mesh_of(_format(path).read(contents(file)), scale)
+    with naming(path):
+        data = mesh_bytes(path)
+        return mesh_of(_format(path).read(data), scale)
 
 
 def mesh_of(surface: Surface, scale: float) -> Mesh:
     vertices = finite(surface.vertices * float(scale), f"at a scale of {scale:g}, vertex")
+    if not jax.config.values["jax_enable_x64"] and (lost := rounding_error(vertices)):
+        centre = tuple(np.median(surface.vertices, axis=0).round().tolist())
+        raise ContentError(
+            f"its vertices lie so far from the origin that float32 would move them by {lost:.2g} "
+            f"m. Check scale, or export it with {centre} taken off each."
+        )
     return triangle_mesh(
         vertices,
         surface.faces,
@@ -77,10 +89,11 @@ def _format(path: FilePath) -> _Format:
     return _FORMATS[suffix.lower()]
 
 
-def contents(file: BinaryIO) -> bytes:
-    size = os.fstat(file.fileno()).st_size
-    # A pipe has no size until it has been read.
-    data = b"" if size > MAX_MESH_BYTES else file.read(size or MAX_MESH_BYTES + 1)
+def mesh_bytes(path: FilePath) -> bytes:
+    with open(os.fspath(path), "rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        # A pipe has no size until it has been read.
+        data = b"" if size > MAX_MESH_BYTES else file.read(size or MAX_MESH_BYTES + 1)
     if max(size, len(data)) > MAX_MESH_BYTES:
         raise ContentError(
             f"it is larger than {MAX_MESH_BYTES // 2**20} MiB, the limit for a mesh. "

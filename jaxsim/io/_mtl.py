@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxsim.io._errors import ContentError, finite, naming
-from jaxsim.io._lookup import bare, name_of
+from jaxsim.io._lookup import bare
 from jaxsim.io._text import Rows, is_number, lines_of, quoted, statements
 
 MAX_LIBRARY_BYTES = 16 * 2**20
@@ -17,8 +17,8 @@ _COLOURS = ("kd", "ks", "ke")
 _NUMBERS = ("ns", "ni", "pr", "pm", "illum", "d", "tr")
 _MAPS = ("map_kd", "map_ke", "map_pr")
 _OTHER_MAP = re.compile(r"map_(?!ka$)\w+|bump|norm|disp|decal|refl")
-_NAMING = re.compile(rb"(newmtl|map_\w+)\s", re.IGNORECASE)
-_KEYWORD = re.compile(rb"[a-z_][a-z0-9_]*")
+_NAMING = re.compile(r"(newmtl|map_\w+)\s", re.IGNORECASE)
+_KEYWORD = re.compile(r"[a-z_][a-z0-9_]*")
 
 #: The most arguments that each option of a map takes. After the first, they are numbers.
 _OPTIONS = {"-s": 3, "-o": 3, "-t": 3, "-mm": 2} | dict.fromkeys(
@@ -62,9 +62,9 @@ def read(path: Path) -> list[Definition]:
             word, text = _split(statement)
             if not _KEYWORD.fullmatch(word.lower()):
                 raise ContentError(f"{quoted(statement)} is not an MTL statement.", line=line)
-            keyword = word.lower().decode()
+            keyword = word.lower()
             if keyword == "newmtl":
-                definitions.append(Definition(name_of(text), path))
+                definitions.append(Definition(text, path))
             elif definitions:
                 _add(definitions[-1], keyword, text, line)
             elif keyword in (*_COLOURS, *_MAPS):
@@ -72,15 +72,15 @@ def read(path: Path) -> list[Definition]:
     return definitions
 
 
-def _split(text: bytes) -> tuple[bytes, bytes]:
+def _split(text: str) -> tuple[str, str]:
     """The first word and the rest."""
-    word, rest, *_ = *text.split(maxsplit=1), b"", b""
+    word, rest, *_ = *text.split(maxsplit=1), "", ""
     return word, rest
 
 
-def _add(definition: Definition, keyword: str, text: bytes, line: int) -> None:
-    words = text.removeprefix(b"-halo").split()
-    if keyword in _COLOURS and words[:1] in ([b"spectral"], [b"xyz"]):
+def _add(definition: Definition, keyword: str, text: str, line: int) -> None:
+    words = text.removeprefix("-halo").split()
+    if keyword in _COLOURS and words[:1] in (["spectral"], ["xyz"]):
         definition.losses.append(f"its {keyword.title()} is not RGB, so it is ignored.")
     elif keyword in _COLOURS:
         # One number is a grey, and some programs add an opacity as a fourth.
@@ -91,7 +91,7 @@ def _add(definition: Definition, keyword: str, text: bytes, line: int) -> None:
         # Programs disagree on which end of Tr is opaque.
         if (keyword == "d" and value < 1) or (keyword == "tr" and 0 < value < 1):
             definition.losses.append(f"it is made opaque, though it has {keyword} {value:g}.")
-    elif not bare(name_of(text)):
+    elif not bare(text):
         return  # Some exporters write every map's keyword, with or without a file.
     elif keyword in _MAPS:
         definition.maps[keyword] = _map(text, line, definition.losses)
@@ -99,13 +99,13 @@ def _add(definition: Definition, keyword: str, text: bytes, line: int) -> None:
         definition.losses.append(f"its {keyword} on line {line} is ignored.")
 
 
-def _numbers(words: list[bytes], line: int) -> list[float]:
+def _numbers(words: list[str], line: int) -> list[float]:
     rows = Rows()
     rows.add(words, line)
     return finite(rows.leading(len(words)), "statement", lines=np.array([line]))[0].tolist()
 
 
-def _amounts(keyword: str, words: list[bytes], line: int, counts: tuple[int, ...]) -> list[float]:
+def _amounts(keyword: str, words: list[str], line: int, counts: tuple[int, ...]) -> list[float]:
     values = _numbers(words, line)
     if len(values) not in counts:
         wanted = "one number" if counts[0] == 1 else "3 numbers"
@@ -118,12 +118,12 @@ def _amounts(keyword: str, words: list[bytes], line: int, counts: tuple[int, ...
     return values
 
 
-def _map(text: bytes, line: int, losses: list[str]) -> Map:
+def _map(text: str, line: int, losses: list[str]) -> Map:
     """Read options until the file's name, which may hold spaces."""
     fields: dict[str, Any] = {}
-    while text.startswith(b"-") and _split(text)[1]:
+    while text.startswith("-") and _split(text)[1]:
         word, rest = _split(text)
-        option = name_of(word.lower())
+        option = word.lower()
         argument, text = _split(rest)
         arguments = [argument.lower()]
         while len(arguments) < _OPTIONS.get(option, 3) and is_number(_split(text)[0]):
@@ -134,10 +134,10 @@ def _map(text: bytes, line: int, losses: list[str]) -> Map:
         if (meaning := _meaning(option, arguments, line)) is None:
             losses.append(f"the option {quoted(word)} on line {line} is ignored.")
         fields |= meaning or {}
-    return Map(name_of(text), line, **fields)
+    return Map(text, line, **fields)
 
 
-def _meaning(option: str, arguments: list[bytes], line: int) -> dict[str, Any] | None:
+def _meaning(option: str, arguments: list[str], line: int) -> dict[str, Any] | None:
     """The fields of `Map` that an option sets, or None if it cannot be honoured."""
     if option == "-s":
         return {"scale": (*_numbers(arguments, line), 1.0)[:2]}
@@ -145,10 +145,10 @@ def _meaning(option: str, arguments: list[bytes], line: int) -> dict[str, Any] |
         return {"offset": (*_numbers(arguments, line), 0.0)[:2]}
     if option == "-mm":
         return dict(zip(("base", "gain"), _numbers(arguments, line), strict=False))
-    if option == "-clamp" and arguments[0] in (b"on", b"off"):
-        return {"clamp": arguments[0] == b"on"}
-    if option == "-imfchan" and arguments[0] in (b"r", b"g", b"b", b"m", b"l"):
-        return {"channel": arguments[0].decode()}
+    if option == "-clamp" and arguments[0] in ("on", "off"):
+        return {"clamp": arguments[0] == "on"}
+    if option == "-imfchan" and arguments[0] in ("r", "g", "b", "m", "l"):
+        return {"channel": arguments[0]}
     # These concern bump maps alone, or ask for the filtering that every texture gets.
-    harmless = option == "-bm" or (option in ("-blendu", "-blendv") and arguments[0] == b"on")
+    harmless = option == "-bm" or (option in ("-blendu", "-blendv") and arguments[0] == "on")
     return {} if harmless else None

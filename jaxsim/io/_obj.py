@@ -11,28 +11,27 @@ from jaxsim.io._surface import Surface, vertex_normals
 from jaxsim.io._text import Rows, lines_of, quoted, statements
 
 #: What each keyword defines, and how many of its numbers are used. A corner cites them in order.
-_TABLES = {b"v": ("vertex", 3), b"vt": ("UV", 2), b"vn": ("normal", 3)}
+_TABLES = {"v": ("vertex", 3), "vt": ("UV", 2), "vn": ("normal", 3)}
 
 #: The ways to write a corner, with the tables that each one cites.
 _CORNERS = {"N/N/N": [0, 1, 2], "N": [0], "N/N": [0, 1], "N//N": [0, 2], "N/N/": [0, 1], "N//": [0]}
 _FACE = re.compile(
-    "|".join(rf"({form}(?:\s+{form})*)" for form in _CORNERS)
-    .replace("N", r"[-+]?\d{1,18}")
-    .encode()
+    "|".join(rf"({form}(?:\s+{form})*)" for form in _CORNERS).replace("N", "[-+]?[0-9]{1,18}")
 )
-_NAMING = re.compile(rb"(usemtl|mtllib)\s", re.IGNORECASE)
-_OTHER_KEYWORD = re.compile(rb"[a-z_]+|curv2")
+_NAMING = re.compile(r"(usemtl|mtllib)\s", re.IGNORECASE)
+_OTHER_KEYWORD = re.compile(r"[a-z_]+|curv2")
 
 
 @dataclass(frozen=True)
 class _Faces:
-    texts: list[bytes] = field(default_factory=list)
+    texts: list[str] = field(default_factory=list)
     forms: list[int] = field(default_factory=list)
     sizes: list[int] = field(default_factory=list)
     lines: list[int] = field(default_factory=list)
 
-    def add(self, text: bytes, line: int) -> None:
-        size = len(text.split(maxsplit=MAX_CORNERS))
+    def add(self, text: str, line: int) -> None:
+        corners = text.split(maxsplit=MAX_CORNERS)
+        size, text = len(corners), " ".join(corners)
         check_size(size, line)
         match = _FACE.fullmatch(text)
         if match is None or match.lastindex is None:
@@ -54,7 +53,7 @@ class _Faces:
         for form in set(self.forms):
             columns = np.array(list(_CORNERS.values())[form])
             texts = (text for text, its in zip(self.texts, self.forms, strict=True) if its == form)
-            numbers = np.fromstring(b" ".join(texts).replace(b"/", b" "), np.int64, sep=" ")
+            numbers = np.fromstring(" ".join(texts).replace("/", " "), np.int64, sep=" ")
             cells = np.ix_(np.flatnonzero(corner_forms == form), columns)
             cited[cells], given[cells] = numbers.reshape(-1, len(columns)), True
         return cited, given
@@ -79,8 +78,8 @@ class Model:
     mapped: np.ndarray
     normals: np.ndarray
     normal_faces: np.ndarray
-    materials: dict[int, bytes]
-    libraries: dict[int, bytes]
+    materials: dict[int, str]
+    libraries: dict[int, str]
 
     def part(self, triangles: np.ndarray) -> Surface:
         """Some triangles with the vertices that they use, in order. All of them give `whole`."""
@@ -111,7 +110,7 @@ def read_model(data: bytes) -> Model:
     return _model(lines_of(data, verbatim=_NAMING))
 
 
-def _model(text: list[bytes]) -> Model:
+def _model(text: list[str]) -> Model:
     tables, faces, names = _parse(text)
     vertices, uvs, normals = (
         finite(tables[keyword].leading(width), item, lines=np.array(tables[keyword].lines))
@@ -143,25 +142,25 @@ def _model(text: list[bytes]) -> Model:
         mapped=mapped[triangles[:, 0]],
         normals=np.vstack([normals, [0.0, 0.0, 0.0]]),
         normal_faces=normal_corners[triangles],
-        materials=names[b"usemtl"],
-        libraries=names[b"mtllib"],
+        materials=names["usemtl"],
+        libraries=names["mtllib"],
     )
 
 
-def _parse(lines: list[bytes]) -> tuple[dict[bytes, Rows], _Faces, dict[bytes, dict[int, bytes]]]:
+def _parse(lines: list[str]) -> tuple[dict[str, Rows], _Faces, dict[str, dict[int, str]]]:
     tables, faces = {keyword: Rows() for keyword in _TABLES}, _Faces()
-    names: dict[bytes, dict[int, bytes]] = {b"usemtl": {}, b"mtllib": {}}
+    names: dict[str, dict[int, str]] = {"usemtl": {}, "mtllib": {}}
     for line, statement in statements(lines):
         keyword, *rest = statement.split(maxsplit=1)
-        text = rest[0] if rest else b""
-        if keyword in (b"f", b"fo"):
+        text = rest[0] if rest else ""
+        if keyword in ("f", "fo"):
             faces.add(text, line)
         elif keyword in tables:
             words = text.split()
             item, width = _TABLES[keyword]
             # The format lets v default to 0, but on the last line the likelier cause is a cut.
-            if keyword == b"vt" and len(words) == 1 and line < len(lines):
-                words.append(b"0")
+            if keyword == "vt" and len(words) == 1 and line < len(lines):
+                words.append("0")
             tables[keyword].add(words, line)
             if len(words) < width:
                 raise ContentError(
@@ -171,7 +170,7 @@ def _parse(lines: list[bytes]) -> tuple[dict[bytes, Rows], _Faces, dict[bytes, d
                 )
         elif keyword.lower() in names:
             names[keyword.lower()][line] = text
-        elif keyword == b"surf":
+        elif keyword == "surf":
             raise ContentError("free-form surfaces are not read. Export polygons.", line=line)
         elif not _OTHER_KEYWORD.fullmatch(keyword):
             raise ContentError(f"{quoted(statement)} is not an OBJ statement.", line=line)

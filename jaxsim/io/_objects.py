@@ -10,8 +10,8 @@ import numpy as np
 from jaxsim import _checks
 from jaxsim.io import _mtl, _obj
 from jaxsim.io._errors import FilePath, naming, warn
-from jaxsim.io._lookup import Names, bare, find_file, name_of
-from jaxsim.io._meshes import contents, load_mesh, mesh_of
+from jaxsim.io._lookup import Names, bare, find_file
+from jaxsim.io._meshes import load_mesh, mesh_bytes, mesh_of
 
 if TYPE_CHECKING:
     from jaxsim.render import Object
@@ -42,8 +42,8 @@ def load_objects(path: FilePath, *, scale: float = 1.0) -> tuple["Object", ...]:
     if os.path.splitext(path)[1].lower() != ".obj":
         return (plain(load_mesh(path, scale=scale)),)
     _checks.floats("scale", scale, (), sign="positive")
-    with open(path, "rb") as file, naming(path):
-        model = _obj.read_model(contents(file))
+    with naming(path):
+        model = _obj.read_model(mesh_bytes(path))
         definitions, complete = _definitions(Path(path), model.libraries)
         groups = _groups(model, Names(definitions))
         meshes = [mesh_of(model.part(triangles), scale) for triangles in groups.values()]
@@ -58,14 +58,12 @@ def load_objects(path: FilePath, *, scale: float = 1.0) -> tuple["Object", ...]:
     return tuple(objects)
 
 
-def _definitions(
-    path: Path, libraries: dict[int, bytes]
-) -> tuple[dict[str, _mtl.Definition], bool]:
+def _definitions(path: Path, libraries: dict[int, str]) -> tuple[dict[str, _mtl.Definition], bool]:
     """The first definition of each name, and whether every library was found."""
     found: dict[Path, None] = {}
     missing: dict[str, int] = {}
     for line, text in libraries.items():
-        for name, library in _files(path.parent, name_of(text), line).items():
+        for name, library in _files(path.parent, text, line).items():
             if library is None:
                 missing.setdefault(name, line)
             else:
@@ -92,9 +90,8 @@ def _groups(model: _obj.Model, defined: Names) -> dict[str, np.ndarray]:
     starts = np.searchsorted(model.lines, [0, *model.materials])
     stops = [*starts[1:], len(model.lines)]
     runs: dict[str, list[np.ndarray]] = {}
-    for text, start, stop in zip([b"", *model.materials.values()], starts, stops, strict=True):
+    for name, start, stop in zip(["", *model.materials.values()], starts, stops, strict=True):
         if start < stop:
-            name = name_of(text)
             undefined = "" if bare(name).lower() in _NO_MATERIAL else bare(name)
             runs.setdefault(defined.match(name) or undefined, []).append(np.arange(start, stop))
     return {name: np.concatenate(ranges) for name, ranges in runs.items()}

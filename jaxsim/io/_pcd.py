@@ -1,31 +1,32 @@
 """The Point Cloud Library's PCD files: ASCII, binary and compressed."""
 
 import re
+from contextlib import suppress
 from itertools import accumulate
 
 import numpy as np
 
-from jaxsim.io import _cells, _lzf
+from jaxsim.io import _cells
 from jaxsim.io._clouds import Scan
 from jaxsim.io._errors import ContentError
 from jaxsim.io._limits import MAX_POINTS, check_bytes, check_count, check_lines
-from jaxsim.io._text import lines_of, narrowed, quoted
+from jaxsim.io._text import lines_of, quoted
 
 _MAX_HEADER_BYTES = 2**16
-_DATA = re.compile(rb"(?:^|[\r\n])[ \t]*data[ \t]+(\w+)[^\r\n]*(?:\r*\n|\r|$)", re.IGNORECASE)
+_BINARY = re.compile(rb"[\r\n][ \t]*data[ \t]+binary[^\r\n]*(?:\r?\n|\r|$)", re.IGNORECASE)
 _TYPES = {"f4", "f8", *(kind + size for kind in "iu" for size in "1248")}
 
 
 class _Header:
     """The number of points, and where x, y and z lie among the fields of each."""
 
-    def __init__(self, lines: list[bytes]) -> None:
+    def __init__(self, lines: list[str]) -> None:
         self._entries = {
             words[0]: (number, words[1:])
             for number, line in enumerate(lines, start=1)
-            if (words := line.decode(errors="replace").split())
+            if (words := line.split())
         }
-        line, fields = self._entries.get("fields") or self._entries.get("columns") or (None, [])
+        line, fields = self._entries.get("fields", (None, []))
         if not set(fields) >= set("xyz"):
             raise ContentError(f"its FIELDS must include x, y and z, but are {fields}.", line=line)
         self.axes = [fields.index(axis) for axis in "xyz"]
@@ -65,27 +66,26 @@ class _Header:
 
 
 def read(data: bytes) -> Scan:
-    data = narrowed(data)
-    end = _DATA.search(data, 0, _MAX_HEADER_BYTES)
+    binary = _BINARY.search(data, 0, _MAX_HEADER_BYTES)
+    if binary is None:
+        check_lines(data)
+    lines = lines_of(data if binary is None else data[: binary.end()])
+    end = next((i for i, line in enumerate(lines, start=1) if re.match(r"data\s", line)), None)
     if end is None:
         raise ContentError("it has no 'DATA' line, which ends a PCD header. Is it cut short?")
-    lines = lines_of(data[: end.end()])
-    header, layout = _Header(lines), end[1].lower()
-    if layout == b"ascii":
-        return Scan(_ascii(data, len(lines), header))
-    if layout not in (b"binary", b"binary_compressed"):
+    header, layout = _Header(lines[:end]), lines[end - 1].split()[1]
+    if layout == "ascii":
+        return Scan(_ascii(lines, end, header))
+    if binary is None or layout not in ("binary", "binary_compressed"):
         raise ContentError(
-            f"DATA must be ascii, binary or binary_compressed, not {quoted(layout)}.",
-            line=len(lines),
+            f"DATA must be ascii, binary or binary_compressed, not {quoted(layout)}.", line=end
         )
     if not header.points:
         return Scan(np.empty((0, 3)))
-    return Scan(_binary(data[end.end() :], header, compressed=layout != b"binary"))
+    return Scan(_binary(data[binary.end() :], header, compressed=layout != "binary"))
 
 
-def _ascii(data: bytes, header_lines: int, header: _Header) -> np.ndarray:
-    check_lines(data)
-    lines = lines_of(data)
+def _ascii(lines: list[str], header_lines: int, header: _Header) -> np.ndarray:
     kept = [index for index in range(header_lines, len(lines)) if lines[index]]
     if len(kept) != header.points:
         raise ContentError(
@@ -97,14 +97,15 @@ def _ascii(data: bytes, header_lines: int, header: _Header) -> np.ndarray:
     x, y, z = (starts[axis] for axis in header.axes)
     cells: list[str] = []
     for index in kept:
-        row = lines[index].decode(errors="replace").split()
+        row = lines[index].split()
         if len(row) != width:
             raise ContentError(
                 f"this point has {len(row)} numbers, but the header lists {width}.", line=index + 1
             )
         cells += row[x], row[y], row[z]
     # The format groups no thousands, so a comma can only be a decimal one.
-    return _cells.numbers([cells[i::3] for i in range(3)], np.array(kept) + 1, semicolons=True)
+    mark = "," if any("," in cell for cell in cells) else "."
+    return _cells.numbers([cells[i::3] for i in range(3)], np.array(kept) + 1, mark)
 
 
 def _binary(body: bytes, header: _Header, *, compressed: bool) -> np.ndarray:
@@ -125,7 +126,15 @@ def _binary(body: bytes, header: _Header, *, compressed: bool) -> np.ndarray:
         check_bytes(held)
         # Here each field has all its values together.
         offsets, strides = [at * count for at in offsets], [t.itemsize for t in header.types]
-        needed = max(at + count * stride for at, stride in zip(offsets, strides, strict=True))
-        body = bytes(_lzf.decompress(body[8 : 8 + packed], needed))
+        body = _unpacked(body[8 : 8 + packed], held)
     layouts = zip(header.types, offsets, strides, strict=True)
     return np.stack([np.ndarray(count, t, body, at, (step,)) for t, at, step in layouts], axis=1)
+
+
+def _unpacked(data: bytes, size: int) -> bytes:
+    import imagecodecs
+
+    with suppress(imagecodecs.LzfError):
+        if len(whole := imagecodecs.lzf_decode(data, out=size)) == size:
+            return bytes(whole)
+    raise ContentError("its compressed data are damaged or cut short.")

@@ -18,6 +18,8 @@ _UPRIGHT = {
     "z": ((1, 0, 0), (0, 0, 1), (0, -1, 0)),
     "-z": ((1, 0, 0), (0, 0, -1), (0, 1, 0)),
 }
+#: Rounding to float32 may move a point by this many metres, or this much of its object's size.
+_ROUNDING, _RELATIVE_ROUNDING = 1e-4, 1e-5
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,13 @@ class Placement:
 
     def turned(self, vectors: np.ndarray) -> np.ndarray:
         return vectors @ self.rotation.T
+
+
+def rounding_error(points: np.ndarray) -> float:
+    """How far float32 would move a point, in metres, or 0 if that is too little to matter."""
+    lost = float(np.abs(points.astype(np.float32) - points).max(initial=0))
+    matters = lost > _ROUNDING and lost > _RELATIVE_ROUNDING * np.ptp(points, axis=0).max()
+    return lost if matters else 0.0
 
 
 def is_rigid(pose: np.ndarray) -> bool:

@@ -8,12 +8,12 @@ from jaxsim.io._polygons import triangulate
 from jaxsim.io._surface import Surface, distinct, vertex_normals
 
 _UV_NAMES = ("s t", "u v", "texture_u texture_v", "texture_s texture_t")
-_CORNER_NAMES = (b"vertex_indices", b"vertex_index")
+_CORNER_NAMES = ("vertex_indices", "vertex_index")
 
 
 def read(data: bytes) -> Surface:
     elements = read_elements(data)
-    vertex, face = (elements.get(name, Element(name, 0)) for name in (b"vertex", b"face"))
+    vertex, face = (elements.get(name, Element(name, 0)) for name in ("vertex", "face"))
     vertices = _table(vertex, "x y z", "vertex")
     name = next((name for name in _CORNER_NAMES if name in face.lengths), None)
     if name is None:
@@ -28,7 +28,7 @@ def read(data: bytes) -> Surface:
     normals = _table(vertex, "nx ny nz", "normal")
     if normals is not None:
         normals = vertex_normals(len(vertices), np.arange(len(vertices)), normals)
-    if b"texcoord" in face.lengths and face.lengths[b"texcoord"].any():
+    if "texcoord" in face.lengths and face.lengths["texcoord"].any():
         shared, places = distinct(_corner_uvs(face, sizes))
         return Surface(vertices, faces, shared, places[triangles], normals)
     for names in _UV_NAMES:
@@ -38,7 +38,7 @@ def read(data: bytes) -> Surface:
 
 
 def _table(element: Element, names: str, item: str) -> np.ndarray | None:
-    keys = names.encode().split()
+    keys = names.split()
     if any(key not in element.columns or key in element.lengths for key in keys):
         return None
     return np.hstack(
@@ -63,12 +63,12 @@ def _indices(
 
 
 def _corner_uvs(face: Element, sizes: np.ndarray) -> np.ndarray:
-    lengths = face.lengths[b"texcoord"]
+    lengths = face.lengths["texcoord"]
     problem = "face {} needs two 'texcoord' numbers for each corner."
     refuse_first((lengths != 0) & (lengths != 2 * sizes), problem, face.lines)
     lines = None if face.lines is None else np.repeat(face.lines, lengths // 2)
     uvs = np.zeros((sizes.sum(), 2))
-    given = finite(face.columns[b"texcoord"].reshape(-1, 2), "UV", lines=lines)
+    given = finite(face.columns["texcoord"].reshape(-1, 2), "UV", lines=lines)
     uvs[np.repeat(lengths > 0, sizes)] = given
     return uvs
 

@@ -8,30 +8,31 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from jaxsim.io._errors import ContentError, refuse_first
-from jaxsim.io._text import Rows, lines_of, narrowed, quoted
+from jaxsim.io._text import Rows, lines_of, quoted
 
 _TYPE_NAMES = {
-    "b": b"char int8",
-    "B": b"uchar uint8",
-    "h": b"short int16",
-    "H": b"ushort uint16",
-    "i": b"int int32",
-    "I": b"uint uint32",
-    "q": b"int64",
-    "Q": b"uint64",
-    "f": b"float float32",
-    "d": b"double float64",
+    "b": "char int8",
+    "B": "uchar uint8",
+    "h": "short int16",
+    "H": "ushort uint16",
+    "i": "int int32",
+    "I": "uint uint32",
+    "q": "int64",
+    "Q": "uint64",
+    "f": "float float32",
+    "d": "double float64",
 }
 _TYPES = {name: code for code, names in _TYPE_NAMES.items() for name in names.split()}
-_BYTE_ORDERS = {b"ascii": "", b"binary_little_endian": "<", b"binary_big_endian": ">"}
+_BYTE_ORDERS = {"ascii": "", "binary_little_endian": "<", "binary_big_endian": ">"}
 _MAX_HEADER_BYTES = 2**20
-_START = re.compile(rb"\s*ply[ \t]*(?:#[^\r\n]*)?(\r\r\n|\r\n|\r|\n)", re.IGNORECASE)
-_END = re.compile(rb"[\r\n][ \t]*end_header[ \t]*", re.IGNORECASE)
+_BINARY = re.compile(
+    rb"[^\r\n]*(\r\n|\r|\n)(?>.*?format[ \t]+binary).*?[\r\n][ \t]*end_header[ \t]*", re.I | re.S
+)
 
 
 @dataclass(frozen=True)
 class _Property:
-    name: bytes
+    name: str
     code: str
     length_code: str | None
 
@@ -40,59 +41,59 @@ class _Property:
 class Element:
     """One table: a value in `columns` for each record, or `lengths` of them if it holds lists."""
 
-    name: bytes
+    name: str
     count: int
     properties: list[_Property] = field(default_factory=list)
-    columns: dict[bytes, np.ndarray] = field(default_factory=dict)
-    lengths: dict[bytes, np.ndarray] = field(default_factory=dict)
+    columns: dict[str, np.ndarray] = field(default_factory=dict)
+    lengths: dict[str, np.ndarray] = field(default_factory=dict)
     lines: np.ndarray | None = None
 
 
-def read_elements(data: bytes) -> dict[bytes, Element]:
-    data = narrowed(data)
-    start, end = _START.match(data), _END.search(data, 0, _MAX_HEADER_BYTES)
-    if start is None:
+def read_elements(data: bytes) -> dict[str, Element]:
+    binary = _BINARY.match(data, 0, _MAX_HEADER_BYTES)
+    lines = lines_of(data if binary is None else data[: binary.end()])
+    if next(filter(None, lines), None) != "ply":
         raise ContentError("a PLY file starts with the line 'ply', but this one does not.", line=1)
-    header = lines_of(data[: _MAX_HEADER_BYTES if end is None else end.end()])
-    if end is None:
-        raise ContentError("the header has no 'end_header'. Is it cut short?", line=len(header))
+    if "end_header" not in lines:
+        raise ContentError("the header has no 'end_header'. Is it cut short?", line=len(lines))
+    header = lines[: lines.index("end_header") + 1]
     order, elements = _parse_header(header)
-    if order:
-        # Data may start with a newline's byte, so only the header's own ending is skipped.
-        ending = start[1] if data.startswith(start[1], end.end()) else b"\n"
-        _read_binary(data[end.end() + len(ending) :], order, elements)
+    if binary is None or not order:
+        _read_ascii(lines if binary is None else lines_of(data), len(header), elements)
     else:
-        _read_ascii(lines_of(data), len(header), elements)
+        # Data may start with a newline's byte, so only the header's own ending is skipped.
+        ending = binary[1] if data.startswith(binary[1], binary.end()) else b"\n"
+        _read_binary(data[binary.end() + len(ending) :], order, elements)
     return {element.name: element for element in elements}
 
 
-def _parse_header(header: list[bytes]) -> tuple[str, list[Element]]:
+def _parse_header(header: list[str]) -> tuple[str, list[Element]]:
     order: str | None = None
     elements: list[Element] = []
     for line, text in enumerate(header, start=1):
         match text.split():
-            case [b"format", name, _] if name in _BYTE_ORDERS:
+            case ["format", name, _] if name in _BYTE_ORDERS:
                 order = _BYTE_ORDERS[name]
-            case [b"element", name, count] if count.isdigit() and len(count) < 19:
+            case ["element", name, count] if count.isdigit() and len(count) < 19:
                 elements.append(Element(name, int(count)))
-            case [b"property", kind, name] if elements and kind in _TYPES:
+            case ["property", kind, name] if elements and kind in _TYPES:
                 elements[-1].properties.append(_Property(name, _TYPES[kind], None))
-            case [b"property", b"list", length, kind, name] if (
+            case ["property", "list", length, kind, name] if (
                 elements and kind in _TYPES and _TYPES.get(length, "f") not in "fd"
             ):
                 elements[-1].properties.append(_Property(name, _TYPES[kind], _TYPES[length]))
-            case [b"format" | b"element" | b"property", *_]:
+            case ["format" | "element" | "property", *_]:
                 raise ContentError(f"{quoted(text)} is not a valid PLY declaration.", line=line)
     if order is None:
         raise ContentError("the header has no 'format' line.", line=len(header))
     return order, [element for element in elements if element.properties and element.count]
 
 
-def _read_ascii(lines: list[bytes], header_lines: int, elements: list[Element]) -> None:
+def _read_ascii(lines: list[str], header_lines: int, elements: list[Element]) -> None:
     records = [
         number
         for number, text in enumerate(lines, start=1)
-        if number > header_lines and text and not text.startswith(b"comment")
+        if number > header_lines and text and not text.startswith("comment")
     ]
     used = 0
     for element in elements:

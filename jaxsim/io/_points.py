@@ -3,25 +3,26 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import partial
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from jaxsim import _checks
 from jaxsim._checks import Numbers
 from jaxsim.io import _clouds, _depth, _pcd
-from jaxsim.io._cloud_rows import CloudRows
+from jaxsim.io._cloud_rows import CloudRows, row_numbers
 from jaxsim.io._clouds import Scan
 from jaxsim.io._errors import ContentError, FilePath, naming
-from jaxsim.io._folder import TABLE_SUFFIXES, frame_files, times_file
+from jaxsim.io._folder import TABLE_SUFFIXES, frame_files, frame_numbers, times_file
 from jaxsim.io._intrinsics import Intrinsics, as_intrinsics
 from jaxsim.io._limits import MAX_FOLDER_POINTS, MAX_FRAMES, MAX_POINTS, check_count, read_bytes
 from jaxsim.io._lookup import find_file
-from jaxsim.io._placement import Placement
+from jaxsim.io._placement import Placement, rounding_error
 from jaxsim.io._stamps import timed_rows
-from jaxsim.io._times import frame_times
+from jaxsim.io._times import frame_times, ticks
 
 _Reader: TypeAlias = Callable[[bytes], Scan | CloudRows]
 _READERS: dict[str, _Reader] = {
@@ -31,8 +32,6 @@ _READERS: dict[str, _Reader] = {
     **dict.fromkeys(TABLE_SUFFIXES, _clouds.read_text),
 }
 _DEPTH_SUFFIX = ".png"
-#: Rounding to float32 may move a point by this many metres, or this much of its cloud's size.
-_ROUNDING, _RELATIVE_ROUNDING = 1e-4, 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +60,8 @@ def load_points(
     intrinsics: Numbers | FilePath | None = None,
     depth_unit: float | None = None,
     times: Numbers | FilePath | None = None,
+    fps: float | None = None,
+    start: float = 0.0,
     pattern: str | None = None,
 ) -> PointCloud | tuple[PointCloud, ...]:
     """Read a point cloud, or a folder of them as a tuple in natural order.
@@ -86,6 +87,9 @@ def load_points(
         depth_unit: Metres per level of a depth image. By default, the JSON file's or else 0.001.
         times: Seconds for each frame, or a file of them. By default, a folder's `times.csv`,
             `timestamps.txt` or the like, or the column of times in a table of clouds.
+        fps: Frames a second, in place of any recorded times. Where the frames' numbers skip, in
+            their names or in a table's column `frame`, so do their times.
+        start: The first frame's time at that rate, unless it has one recorded.
         pattern: Which files of a folder are its frames, such as "depth_*.png".
 
     Raises:
@@ -97,6 +101,10 @@ def load_points(
     if depth_unit is not None:
         _checks.floats("depth_unit", depth_unit, (), sign="positive")
         depth_unit = float(depth_unit)
+    rate = None
+    if fps is not None:
+        _checks.floats("fps", fps, (), sign="positive")
+        rate = _Rate(float(fps), float(start))
     os.stat(path)
     files, is_folder = [Path(path)], os.path.isdir(path)
     if is_folder:
@@ -108,10 +116,15 @@ def load_points(
     readers = _READERS | {_DEPTH_SUFFIX: read_depth}
     if not is_folder:
         with naming(path):
-            return _from_file(files[0], _read(files[0], readers), placement, times)
+            return _from_file(files[0], _read(files[0], readers), placement, times, rate)
 
     names = [file.name for file in files]
-    stamps = [None] * len(files) if times is None else frame_times(times, names, path)
+    stamps: Sequence[float | None] = [None] * len(files)
+    if times is not None:
+        stamps = frame_times(times, names, path)
+    if rate is not None:
+        with naming(path):
+            stamps = rate.times(frame_numbers(files), names, stamps[0])
     clouds, total = [], 0
     for file, stamp in zip(files, stamps, strict=True):
         with naming(file):
@@ -126,11 +139,27 @@ def load_points(
     return tuple(clouds)
 
 
+class _Rate(NamedTuple):
+    fps: float
+    start: float
+
+    def times(
+        self, numbers: list[Decimal] | None, names: list[str], first: float | None
+    ) -> list[float]:
+        return (
+            (self.start if first is None else first) + ticks(numbers, names) / self.fps
+        ).tolist()
+
+
 def _from_file(
-    file: Path, scan: Scan | CloudRows, placement: Placement, times: Numbers | FilePath | None
+    file: Path,
+    scan: Scan | CloudRows,
+    placement: Placement,
+    times: Numbers | FilePath | None,
+    rate: _Rate | None,
 ) -> PointCloud | tuple[PointCloud, ...]:
     if isinstance(scan, CloudRows):
-        clouds = _from_rows(file, scan, placement, times)
+        clouds = _from_rows(file, scan, placement, times, rate)
     else:
         time = None if times is None else frame_times(times, [file.name], file)[0]
         clouds = (PointCloud(*_placed(scan, placement), file.name, time),)
@@ -141,7 +170,11 @@ def _from_file(
 
 
 def _from_rows(
-    file: Path, scan: CloudRows, placement: Placement, times: Numbers | FilePath | None
+    file: Path,
+    scan: CloudRows,
+    placement: Placement,
+    times: Numbers | FilePath | None,
+    rate: _Rate | None,
 ) -> tuple[PointCloud, ...]:
     points, unit, table = scan
     check_count(len(points), MAX_FRAMES, "clouds")
@@ -156,6 +189,8 @@ def _from_rows(
         rows, seconds = timed_rows(table, merit=np.isfinite(points).all(axis=2).sum(axis=1))
         stamps = seconds.tolist()
     names = [f"{file.name}:{line}" for line in table.lines[rows]]
+    if rate is not None:
+        stamps = rate.times(row_numbers(table.take(rows.tolist())), names, stamps[0])
     return tuple(
         PointCloud(*_placed(Scan(points[row], unit), placement), name, stamp)
         for row, name, stamp in zip(rows, names, stamps, strict=True)
@@ -194,8 +229,7 @@ def _placed(scan: Scan, placement: Placement) -> tuple[np.ndarray, int]:
             f"it holds {np.abs(points[valid]).max():g}, which in metres is too large for float32. "
             "Check scale, and write NaN for a missing point."
         )
-    lost = np.abs(rounded - exact).max(initial=0)
-    if lost > _ROUNDING and lost > _RELATIVE_ROUNDING * np.ptp(exact, axis=0).max():
+    if lost := rounding_error(exact):
         centre = np.median(points[valid], axis=0) * (scan.unit or placement.scale)
         back = tuple((0 - centre.round()).tolist())
         raise ContentError(

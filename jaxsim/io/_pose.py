@@ -9,6 +9,7 @@ from jaxsim.io._headers import LENGTHS
 from jaxsim.io._limits import read_bytes
 from jaxsim.io._placement import is_rigid
 from jaxsim.io._preamble import MAX_PREAMBLE_LINES, names_any
+from jaxsim.io._separators import uncommented
 from jaxsim.io._stamps import check_one_frame
 from jaxsim.io._table import read_table, text_lines
 from jaxsim.io._text import is_number, quoted
@@ -33,7 +34,7 @@ def load_pose(path: FilePath) -> np.ndarray:
     with naming(path):
         data = read_bytes(path)
         lines = text_lines(data)
-        if names_any(lines[:MAX_PREAMBLE_LINES], QUATERNION):
+        if names_any([uncommented(line) for line in lines[:MAX_PREAMBLE_LINES]], QUATERNION):
             return _from_table(data)
         numbers = _bare_numbers(lines)
         if len(numbers) == 7:

@@ -5,13 +5,16 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 
-from jaxsim.io._cells import is_missing, is_numeric
+from jaxsim.io._cells import SHEET_ERROR, is_missing, is_numeric
 
 #: In order of preference. A space stands for any run of spaces and tabs.
 SEPARATORS = ";\t|, "
 #: What a row holds when it holds nothing.
 PADDING = SEPARATORS + '"'
 _SPACED_CELL = re.compile(r'"[^"]*"|\S+(?:\s+[(\[][^\s)\]]*[)\]])?')
+_MARK = rf"(?<=\S)( +(?!{SHEET_ERROR.pattern})#|\t+# )"
+_COMMENT = re.compile(_MARK + ".*")
+_SURE_COMMENT = re.compile(_MARK + r'(?!\S* *[,;\t|"]).*')
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -53,6 +56,18 @@ def best_separator(lines: Sequence[str]) -> str:
     for each in ";\t|":
         if all(each in line.strip().rstrip(each) for line in lines) and "," in present:
             cells = [cell.strip() for line in lines for cell in split(line, each)]
-            if not any(cell.endswith(",") for cell in cells):
+            if not any(_is_cut_by_commas(cell) for cell in cells):
                 present.remove(",")
     return max(present, key=merit)
+
+
+def _is_cut_by_commas(cell: str) -> bool:
+    """Whether its commas cannot be those of one number, as when a label holds the other mark."""
+    pieces = cell.split(",")
+    several = len(pieces) > 2 and sum(is_numeric(piece.strip()) for piece in pieces) > 1
+    return cell.endswith(",") or (several and not is_numeric(cell))
+
+
+def uncommented(line: str, *, always: bool = False) -> str:
+    """The line less a comment after its cells. `Take #2,0` has none, unless `always`."""
+    return (_COMMENT if always else _SURE_COMMENT).sub("", line) if "#" in line else line

@@ -5,12 +5,12 @@ import numpy as np
 from jaxsim.geometry._normals import face_normals
 from jaxsim.io._errors import ContentError, finite
 from jaxsim.io._surface import Surface, weld
-from jaxsim.io._text import Rows, lines_of, narrowed, quoted
+from jaxsim.io._text import Rows, decoded, lines_of, quoted
 
 _TITLE_BYTES = 80
 _HEADER_BYTES = _TITLE_BYTES + 4
 _TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])
-_FACET = (b"facet", b"outer", b"vertex", b"vertex", b"vertex", b"endloop", b"endfacet")
+_FACET = ("facet", "outer", "vertex", "vertex", "vertex", "endloop", "endfacet")
 
 
 def read(data: bytes) -> Surface:
@@ -20,7 +20,7 @@ def read(data: bytes) -> Surface:
     if 0 <= spare < _TRIANGLE.itemsize:
         triangles = np.frombuffer(data, _TRIANGLE, count, _HEADER_BYTES)["corners"]
         corners = finite(triangles.reshape(-1, 9), "triangle").reshape(-1, 3)
-    elif b"\0" not in narrowed(data[:1024]).removesuffix(b"\0"):
+    elif "\0" not in decoded(data)[:1024].removesuffix("\0"):
         corners = _ascii_corners(lines_of(data))
     else:
         raise ContentError(
@@ -33,16 +33,16 @@ def read(data: bytes) -> Surface:
     return Surface(vertices, places.reshape(-1, 3))
 
 
-def _ascii_corners(lines: list[bytes]) -> np.ndarray:
+def _ascii_corners(lines: list[str]) -> np.ndarray:
     corners, in_solid, step = Rows(), False, 0
     for line, text in enumerate(lines, start=1):
         if not text:
             continue
         keyword, *words = text.split()
-        if keyword == b"end" and words:
+        if keyword == "end" and words:
             keyword += words[0]
-        expected = _FACET[step] if in_solid else b"solid"
-        if in_solid and step == 0 and keyword.startswith(b"endsolid"):
+        expected = _FACET[step] if in_solid else "solid"
+        if in_solid and step == 0 and keyword.startswith("endsolid"):
             in_solid = False
         elif not keyword.startswith(expected):
             raise ContentError(
@@ -53,7 +53,7 @@ def _ascii_corners(lines: list[bytes]) -> np.ndarray:
             in_solid = True
         else:
             step = (step + 1) % len(_FACET)
-            if expected == b"vertex":
+            if expected == "vertex":
                 corners.add(words, line)
                 if len(words) != 3:
                     raise ContentError(

@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxsim.geometry import Mesh
 from jaxsim.io._errors import finite
+from jaxsim.io._placement import rounding_error
 
 #: A share of the mesh's size. CAD programs write the same zero as 0, 1e-17 and −3e-16.
 _WELD_TOLERANCE = 1e-9
@@ -48,7 +49,11 @@ def _floats(value: object, item: str) -> np.ndarray:
 
 def weld(positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Merge positions that differ only by rounding. The result is that of `distinct`."""
-    return distinct(positions, tolerance=_WELD_TOLERANCE * np.ptp(positions, axis=0).max())
+    # Far from the origin, float32 would merge what is apart, and hide that the mesh is too far.
+    tolerance = _WELD_TOLERANCE * np.ptp(positions, axis=0).max()
+    offset = positions[0] if rounding_error(positions) else 0
+    places = distinct(positions - offset, tolerance=tolerance)[1]
+    return positions[np.unique(places, return_index=True)[1]], places
 
 
 def distinct(rows: np.ndarray, *, tolerance: float = 0.0) -> tuple[np.ndarray, np.ndarray]:

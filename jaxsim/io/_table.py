@@ -1,5 +1,6 @@
 """Tables of numbers in text, as programs, spreadsheets and people save them."""
 
+import bisect
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,36 +9,43 @@ import numpy as np
 
 from jaxsim.io import _cells
 from jaxsim.io._errors import ContentError
-from jaxsim.io._headers import Heading, is_ros_header
+from jaxsim.io._headers import UNITS, Heading, is_ros_header
 from jaxsim.io._limits import MAX_CELLS, check_count, check_lines
 from jaxsim.io._preamble import (
     MAX_PREAMBLE_LINES,
     check_stated_count,
     find_header,
+    first_faulty_row,
     first_row,
     has_cloud_header,
     is_comment,
+    noted_units,
 )
-from jaxsim.io._separators import PADDING, best_separator, split, trimmed
-from jaxsim.io._text import plain, quoted
+from jaxsim.io._separators import PADDING, best_separator, split, trimmed, uncommented
+from jaxsim.io._text import decoded, quoted
 
 #: How many rows from the start, and again from all over the file, decide the separator.
 _SAMPLE = 50
 #: Characters on a line, and on one that holds a whole cloud.
 _MAX_LINE, _MAX_CLOUD_LINE = 10_000, 2_000_000
 _DECLARATION = re.compile(r'"?sep=(.)"?[,;\s]*')
-_REPLACEMENTS = {"\N{MINUS SIGN}": "-", "\N{NARROW NO-BREAK SPACE}": " ", "\r\n": "\n", "\r": "\n"}
+#: How spreadsheets typeset numbers, and the mark that each of several joined files starts with.
+_REPLACEMENTS = {"\N{MINUS SIGN}": "-", "\xa0": " ", "\u202f": " ", "\N{BYTE ORDER MARK}": ""}
 
 
 @dataclass(frozen=True)
 class Table:
-    """Cells in lower case, by column, and the line of each row. Columns may have no headings."""
+    """Cells in lower case, by column, and the line of each row. Columns may have no headings.
+
+    `notes` are the units that it gives elsewhere than in its header.
+    """
 
     columns: list[list[str]]
     lines: np.ndarray
     headings: list[Heading]
     header_line: int | None
     separator: str
+    notes: frozenset[str] = frozenset()
 
     @property
     def is_ros_export(self) -> bool:
@@ -72,17 +80,23 @@ class Table:
 
     def numbers(self, columns: Sequence[int]) -> np.ndarray:
         chosen = [self.columns[column] for column in columns]
-        return _cells.numbers(chosen, self.lines, semicolons=self.separator == ";")
+        wanted = set(columns)
+        others = [cells for column, cells in enumerate(self.columns) if column not in wanted]
+        units = {self.headings[i].unit for i in columns if self.headings} | self.notes
+        small = any(UNITS.get(str(unit), 1) <= 1e-3 for unit in units)
+        mark = _cells.decimal_mark(chosen, others, self.separator, small_unit=small)
+        return _cells.numbers(chosen, self.lines, mark)
 
     def unit(self, columns: Sequence[int], units: dict[str, float]) -> float | None:
-        """The size of the unit that the header gives these columns, if it gives one."""
+        """The size of the unit that the table gives these columns, if it gives one."""
         stated = [self.headings[column].unit for column in columns] if self.headings else []
         names = sorted({unit for unit in stated if unit not in (None, "", "-")}, key=str)
+        names = names or sorted(self.notes & units.keys())
         sizes = {units.get(str(name)) for name in names}
         if None in sizes or len(sizes) > 1:
             known = {size: name for name, size in reversed(units.items())}
             raise ContentError(
-                f"the header gives the unit as {' and '.join(map(repr, names))}. "
+                f"it gives the unit as {' and '.join(map(repr, names))}. "
                 f"Use just one of {', '.join(sorted(known.values()))}, or none.",
                 line=self.header_line,
             )
@@ -91,49 +105,55 @@ class Table:
 
 def read_table(data: bytes, quantities: Sequence[str]) -> Table:
     """Read a table that should hold these quantities, whose names tell its header from a title."""
-    lines = text_lines(data)
-    declared = _DECLARATION.fullmatch(lines[0])
+    raw = text_lines(data)
+    declared = _DECLARATION.fullmatch(raw[0])
     if declared:
-        lines[0] = ""
+        raw[0] = ""
+    lines = list(map(uncommented, raw))
     kept = [i for i, x in enumerate(lines) if (bare := x.lstrip(PADDING)) and not is_comment(bare)]
-    kept = kept[first_row(lines, kept, quantities) :]
-    above = lines[: kept[0]] if kept else lines
-    sample = [lines[index] for index in kept[:_SAMPLE] + kept[_SAMPLE :: len(kept) // _SAMPLE + 1]]
+    start = first_row(lines, kept, quantities)
+    sample = _sample(lines, kept[start:])
     # Fewer rows tell as much if each is a whole cloud.
     stride = max(map(len, sample), default=0) // _MAX_LINE + 1
     separator = declared[1] if declared else best_separator(sample[::stride])
-    width = _width(sample, separator)
+    width, first = _width(sample, separator), [*kept[start : start + 1], len(lines)][0]
+    first = first_faulty_row(raw, first, separator, width, quantities)
+    above, kept = raw[:first], kept[bisect.bisect_left(kept, first) :]
     header_line, headings = find_header(above, separator, width, quantities)
     if len(quantities) == 1 and len(headings) < 2 and _is_one_column(sample):
         separator, width = ";", 1
     if header_line is not None:
         # Files that were joined repeat their header.
-        kept = [index for index in kept if lines[index] != lines[header_line - 1]]
+        kept = [index for index in kept if raw[index] != raw[header_line - 1]]
     check_stated_count(above, len(kept))
     numbering = [] if headings else _numbering(sample, separator)
     numbers = np.array(kept[bool(numbering) :], np.int64) + 1
-    rows = [lines[index] for index in kept[bool(numbering) :]]
+    rows = [raw[index] for index in kept[bool(numbering) :]]
     columns = _columns(rows, numbers, separator, len(headings) or width)
     if not headings:
         indexed = numbering[:1] == [""]
         columns = [column for column in columns[indexed:] if any(map(str.strip, column))]
-    return Table(columns, numbers, headings, header_line, separator)
+    notes = noted_units(above)
+    for each, column in zip(headings, columns, strict=False):
+        if each.name in ("unit", "units"):
+            notes |= {cell.strip() for cell in set(column)}
+    return Table(columns, numbers, headings, header_line, separator, frozenset(notes))
+
+
+def _sample(lines: list[str], rows: list[int]) -> list[str]:
+    return [lines[index] for index in rows[:_SAMPLE] + rows[_SAMPLE :: len(rows) // _SAMPLE + 1]]
 
 
 def text_lines(data: bytes) -> list[str]:
-    """Every line, in lower case and without a comment that follows its cells."""
-    data = plain(data)
-    if b"\0" in data or data.startswith(b"PK\x03\x04"):
-        raise ContentError("it is not text, or is UTF-16 with no mark. Save it as CSV in UTF-8.")
+    """Every line, in lower case."""
     check_lines(data)
-    text = data.decode(errors="replace").lower()
+    text = decoded(data).lower()
+    if "\0" in text:
+        raise ContentError("it is not text, or is UTF-16 with no mark. Save it as CSV in UTF-8.")
     for old, new in _REPLACEMENTS.items():
         text = text.replace(old, new)
     lines = text.split("\n")
     _check_lengths(lines)
-    if " #" in text or "\t# " in text:
-        comment = re.compile(rf"(?<=\S)( +(?!{_cells.SHEET_ERROR.pattern})#|\t+# ).*")
-        lines = [comment.sub("", line) for line in lines]
     return lines
 
 
@@ -184,7 +204,10 @@ def _columns(rows: list[str], lines: np.ndarray, separator: str, width: int) -> 
     check_count(len(rows) * width, MAX_CELLS, "cells")
     cells: list[str] = []
     for index, text in enumerate(rows):
-        row = split(text, separator)
+        row = split(uncommented(text), separator)
+        if len(row) != width and "#" in text:
+            readings = (split(each, separator) for each in (text, uncommented(text, always=True)))
+            row = next((each for each in readings if len(each) == width), row)
         if len(row) != width:
             if len(row) < width or "".join(row[width:]).strip():
                 count = len(trimmed(text, separator))

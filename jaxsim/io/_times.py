@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from decimal import Decimal
+from itertools import pairwise
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -54,6 +55,24 @@ def frame_times(given: Numbers | FilePath, names: Sequence[str], folder: FilePat
         _check_count(len(times), names)
         check_increasing(times, None, names=names)
     return times.astype(np.float64).tolist()
+
+
+def ticks(numbers: Sequence[Decimal] | None, names: Sequence[str]) -> np.ndarray:
+    """How many periods after the first each frame comes, at a fixed rate, with the missing ones.
+
+    The frames' `numbers` may rise by any step, and unevenly, as those that count milliseconds do.
+    """
+    if numbers is None or len(numbers) < 2:
+        return np.arange(len(names))
+    steps = np.array([float(later - earlier) for earlier, later in pairwise(numbers)])
+    periods = steps / steps[steps < 1.5 * steps.min()].mean()
+    if (doubt := np.abs(periods - periods.round()) > 0.25).any():
+        first, second = names[doubt.argmax() :][:2]
+        raise ContentError(
+            f"its frames' numbers rise unevenly, so it is unclear how many are missing between "
+            f"{first} and {second}. Give each frame's time."
+        )
+    return np.concatenate([[0], periods.round().cumsum()])
 
 
 def _check_count(count: int, names: Sequence[str]) -> None:

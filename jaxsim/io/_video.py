@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,10 +15,12 @@ from jaxsim import _checks
 from jaxsim._checks import Numbers
 from jaxsim.io._cameras import CameraFile, read_camera_file
 from jaxsim.io._errors import ContentError, FilePath, naming
-from jaxsim.io._folder import frame_files, times_file
+from jaxsim.io._folder import frame_files, frame_numbers, times_file
 from jaxsim.io._images import load_image
 from jaxsim.io._lookup import find_file
-from jaxsim.io._times import frame_times
+from jaxsim.io._masks import Palette
+from jaxsim.io._times import frame_times, ticks
+from jaxsim.io._undistortion import Undistortion
 
 if TYPE_CHECKING:
     from jaxsim.render import Camera
@@ -74,9 +74,9 @@ def load_video(
     Args:
         path: The folder. Its frames may be in any format of `load_image` but GIF, DDS and TGA.
         camera: A camera, one for each frame, or a file for `load_camera`. By default, the folder's
-            `camera.json`.
-        masks: Whether the images are masks. White is cloth; or, if they have any transparency,
-            opaque is. Masks whose levels are only 0 and 1 of 255 are labels, and 1 is cloth.
+            `camera.json`. If the file gives lens distortion, the frames are undistorted.
+        masks: Whether the images are masks. Any one colour or label on black is cloth; or, if
+            they have transparency, opaque is.
         fps: Frames a second. By default the times come from `times`, or else the camera file.
         times: Seconds for each frame, or a file of them. By default, the folder's `times.csv`.
         pattern: Which files of the folder are its frames, such as "mask_*.png".
@@ -107,9 +107,7 @@ def load_video(
     rig = (
         read_camera_file(source)
         if isinstance(source, str | os.PathLike)
-        else CameraFile(
-            source if isinstance(source, jaxsim.render.Camera) else tuple(source), None, None
-        )
+        else CameraFile(source if isinstance(source, jaxsim.render.Camera) else tuple(source))
     )
     with naming(path):
         if rig.frames not in (None, len(files)):
@@ -124,12 +122,22 @@ def load_video(
     block = 1 if max_width is None else -(-size[1] // _checks.count("max_width", max_width))
     with naming(path):
         _check_size(len(files), size, block)
-    frames = np.stack([_averaged(_read(file, size, masks), block) for file in files])
-    if masks and _are_labels(frames):
-        frames = np.minimum(255 * frames, 1)
+    lens, palette = None, Palette() if masks else None
+    if rig.distortion is not None:
+        with naming(source):  # type: ignore[arg-type]
+            lens = Undistortion.of(cameras[0], rig.distortion)
+    images = (_read(file, size, palette) for file in files)
+    frames = np.stack([_averaged(x if lens is None else lens.frame(x), block) for x in images])
+    if palette is not None:
+        with naming(path):
+            frames = palette.coverage(frames)
+
+    def matching(camera: Camera) -> Camera:
+        return _shrunk(camera if lens is None else lens.camera(camera), block)
+
     if isinstance(rig.camera, jaxsim.render.Camera):
-        return Video(frames, _shrunk(rig.camera, block), stamps)
-    return Video(frames, tuple(_shrunk(each, block) for each in cameras), stamps)
+        return Video(frames, matching(rig.camera), stamps)
+    return Video(frames, tuple(map(matching, cameras)), stamps)
 
 
 def each_camera(camera: Camera | Sequence[Camera], frames: int) -> tuple[Camera, ...]:
@@ -164,18 +172,14 @@ def _times(
 
 
 def _check_none_missing(files: list[Path]) -> None:
-    """At a fixed rate, a gap in the numbers would make every later frame early."""
-    counters = [re.findall("[0-9]{1,9}", file.stem) for file in files]
-    if not all(counters) or len({tuple(each[:-1]) for each in counters}) > 1:
-        return
-    steps = np.diff([int(each[-1]) for each in counters])
-    for (first, second), step in zip(pairwise(files), steps, strict=True):
-        # Names that count milliseconds rise unevenly, but by less than this.
-        if step > 1.5 * steps.min():
-            raise ContentError(
-                f"a frame is missing between {first.name} and {second.name}. Restore it, or give "
-                "each frame's time."
-            )
+    """A video's frames are evenly spaced unless it has times."""
+    names = [file.name for file in files]
+    if (gaps := np.diff(ticks(frame_numbers(files), names)) > 1).any():
+        first, second = names[gaps.argmax() :][:2]
+        raise ContentError(
+            f"a frame is missing between {first} and {second}. Restore it, or give each frame's "
+            "time."
+        )
 
 
 def _check_size(frames: int, size: tuple[int, int], block: int) -> None:
@@ -189,8 +193,8 @@ def _check_size(frames: int, size: tuple[int, int], block: int) -> None:
         )
 
 
-def _read(file: Path, size: tuple[int, int], mask: bool) -> np.ndarray:
-    image = load_image(file, srgb=not mask, alpha=mask)
+def _read(file: Path, size: tuple[int, int], palette: Palette | None) -> np.ndarray:
+    image = load_image(file, srgb=palette is None, alpha=palette is not None)
     with naming(file):
         if image.shape[:2] != size:
             raise ContentError(
@@ -199,20 +203,7 @@ def _read(file: Path, size: tuple[int, int], mask: bool) -> np.ndarray:
             )
         if not np.isfinite(image).all():
             raise ContentError("it holds NaN or infinity.")
-        if not mask:
-            return image
-        if (image[..., 3] < 1).any():
-            return image[..., 3]
-        # A tool that paints its masks uses one colour. A photograph has many.
-        level = image[..., :3].max(axis=2)
-        hues = image[level > 0.25, :3] / level[level > 0.25, None]
-        if len(hues) and hues.std(axis=0).max() > 0.1:
-            raise ContentError("it has many colours, so it is no mask. A mask is white on black.")
-        return level
-
-
-def _are_labels(masks: np.ndarray) -> bool:
-    return bool(masks.max() < 1.001 / 255)
+        return image if palette is None else palette.levels(image)
 
 
 def _averaged(image: np.ndarray, block: int) -> np.ndarray:

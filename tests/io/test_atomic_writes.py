@@ -76,3 +76,17 @@ def test_a_pipe_is_not_replaced(tmp_path):
     with pytest.raises(OSError, match="regular file"):
         _atomic.write_bytes(tmp_path / "pipe", b"new")
     assert (tmp_path / "pipe").is_fifo()
+
+
+def test_a_private_file_stays_private_even_while_it_is_written(old):
+    old.chmod(0o600)
+    with _atomic.replacing(old) as file:
+        assert stat.S_IMODE(os.fstat(file.fileno()).st_mode) == 0o600
+    assert stat.S_IMODE(old.stat().st_mode) == 0o600
+
+
+def test_a_read_only_file_is_refused(old, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda *_: False)  # which it never is for root
+    with pytest.raises(PermissionError, match="result"):
+        _atomic.write_bytes(old, b"new")
+    assert old.read_bytes() == b"old"

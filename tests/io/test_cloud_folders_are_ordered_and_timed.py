@@ -131,3 +131,30 @@ def test_wrong_times_are_refused(tmp_path, text, line, message):
 def test_wrong_given_times_are_refused(tmp_path, times, message):
     with pytest.raises(ValueError, match=message):
         load_points(fill(tmp_path, FRAMES), times=times)
+
+
+@pytest.mark.parametrize(
+    "numbers",
+    [
+        "0 1 2 6 7",
+        "10 15 20 40 45",
+        "0 33 67 200 233",
+        "0.5 0.6 0.7 1.1 1.2",
+        "2_8 2_9 2_10 2_14 2_15",
+    ],
+)
+def test_at_a_fixed_rate_missing_frames_leave_their_gap(tmp_path, numbers):
+    fill(tmp_path, [f"frame{number}.xyz" for number in numbers.split()])
+    times = [cloud.time for cloud in load_points(tmp_path, fps=10, start=3)]
+    assert times == pytest.approx([3, 3.1, 3.2, 3.6, 3.7])
+
+
+def test_a_table_of_clouds_keeps_the_gaps_in_its_frame_numbers(tmp_path):
+    text = "frame,x0,y0,z0,x1,y1,z1\n" + "".join(f"{k},1,2,3,4,5,6\n" for k in (1, 2, 5))
+    clouds = load_points(write(tmp_path / "take.csv", text), fps=10)
+    assert [cloud.time for cloud in clouds] == pytest.approx([0, 0.1, 0.4])
+
+
+def test_numbers_that_fit_no_rate_are_refused(tmp_path):
+    with refusal(tmp_path, "missing between 4.xyz and 7.xyz"):
+        load_points(fill(tmp_path, [f"{k}.xyz" for k in (0, 2, 4, 7)]), fps=10)

@@ -118,10 +118,14 @@ def test_intrinsics_are_found_beside_the_image(tmp_path, fields, factor):
     np.testing.assert_allclose(cloud.points, SEEN * factor, rtol=1e-6)
 
 
-def test_lens_distortion_is_warned_of(tmp_path):
-    path = write(tmp_path / "k.json", '{"fx": 1, "fy": 1, "ppx": 1, "ppy": 1, "coeffs": [0.1]}')
-    with pytest.warns(UserWarning, match="distortion is ignored"):
-        load(tmp_path / "d.png", png(DEPTHS, 16), intrinsics=path)
+@pytest.mark.parametrize("scale", [0.1, 1.0, 10.0])
+def test_bops_millimetres_a_level_are_refused_until_the_unit_is_given(tmp_path, scale):
+    fields = {"fx": 60, "fy": 60, "cx": 1, "cy": 1, "depth_scale": scale}
+    write(tmp_path / "intrinsics.json", json.dumps(fields))
+    path = write(tmp_path / "d.png", png(np.full((2, 3, 1), round(800 / scale)), 16))
+    with refusal(path, "implausible.*depth_unit"):
+        load_points(path)
+    np.testing.assert_allclose(load_points(path, depth_unit=scale / 1000).points[:, 2], 0.8)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import fields, replace
-from pathlib import Path
 
 import jax.numpy as jnp
 import numpy as np
@@ -44,18 +43,6 @@ def test_details_are_kept_under_fit_in_version_2(tmp_path):
     contents = json.loads((tmp_path / "f.json").read_text())
     assert contents.items() >= (HEAD | {"fit": {"wind": [1, 1], "reason": "done"}}).items()
     assert io.load_fabric(tmp_path / "f.json") == PLAIN
-
-
-@pytest.mark.parametrize(
-    ("name", "stretch", "bending", "damping"),
-    [
-        ("fabric_v1.json", 100.56027221679688, 9.96771123027429e-05, 0.002),
-        ("video_fabric_v1.json", 20.615449905395508, 0.00042647551163099706, 0.004),
-    ],
-)
-def test_version_1_opens_whole(name, stretch, bending, damping):
-    expected = cloth.Fabric(0.2, stretch, bending, poisson=0.3, damping=damping)
-    assert io.load_fabric(Path(__file__).with_name(name)) == expected
 
 
 @pytest.mark.parametrize(

@@ -61,10 +61,62 @@ def test_closed_may_be_a_number_or_a_word(tmp_path, states):
     assert path.closed.tolist() == [False, True]
 
 
-@pytest.mark.parametrize("header", ["yaw", "gripper_width"])
-def test_a_pose_or_state_that_is_not_read_is_warned_of(tmp_path, header):
-    with pytest.warns(UserWarning, match=f"'{header}' is not read"):
-        load(tmp_path, table(header, [[0.5]]))
+@pytest.mark.parametrize(
+    "stem", ["r", "transform.rotation.", "rotation.", "ee_q", "ori_", "o", "tcp_quat_", "Rot"]
+)
+def test_four_names_with_one_stem_are_a_quaternion(tmp_path, stem):
+    text = table(",".join(stem + axis for axis in "wxyz"), [[np.cos(0.25), 0, 0, np.sin(0.25)]])
+    np.testing.assert_allclose(load(tmp_path, text).rotations, [[0, 0, 0.5]])
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("yaw", [0.5]),
+        ("ee_roll,ee_pitch,ee_yaw", [0, 0, 0.5]),
+        ("rotation.x,rotation.y,rotation.z", [0, 0, 0.5]),
+        ("a,b,c", [45, 0, 0]),
+        ("q0,q1,q2,q3", [1, 0, 0, 0]),
+        ("r11,r12,r13", [1, 0, 0]),
+        ("one,two,three,four", [0.6, 0, 0, 0.8]),
+        ("angle,rx,ry,rz", [0.5, 0, 0, 1]),
+        ("gripper_width", [0.05]),
+        ("state", [1]),
+        ("is_open", [1]),
+        ("mode", ["opened"]),
+    ],
+)
+def test_a_pose_or_state_that_is_not_understood_is_refused_by_name(tmp_path, header, row):
+    with refusal(tmp_path / "gripper.csv", f"'{header.split(',')[0]}'.* may be", 1):
+        load(tmp_path, table(header, [row]))
+
+
+def test_a_switch_that_changes_is_refused_under_any_name(tmp_path):
+    with refusal(tmp_path / "gripper.csv", "'button' may be the gripper's state", 1):
+        load(tmp_path, table("button", [[1], [0], [0]]))
+    assert load(tmp_path, table("valid,controller", [[1, "left"]] * 3)).closed.all()
+
+
+def test_open_and_closed_are_read_under_any_name_and_other_columns_do_no_harm(tmp_path):
+    rows = [["closed", 1.5, 0.1, 80, "ok"], ["open", 2.5, 0.2, 79, "ok"]]
+    path = load(tmp_path, table("state,force_z,angular_velocity_x,battery,note", rows))
+    assert path.closed.tolist() == [True, False]
+
+
+@pytest.mark.parametrize("name", ["millis", "timeMs", "t.ms", "TimeInMilliseconds", "ms"])
+def test_a_unit_of_time_is_found_in_its_name(tmp_path, name):
+    assert load(tmp_path, f"{name},x,y,z\n0,0,1,0\n50,0,1,0\n").times.tolist() == [0, 0.05]
+
+
+@pytest.mark.parametrize("note", ['"start; jaws open"', "a|b", "take #2"])
+def test_a_first_row_with_a_note_is_a_row(tmp_path, note):
+    text = f"note,t,x,y,z,closed\n{note},0,0,1,0,0\n,0.1,0.01,1,0,1\n,0.2,0.02,1,0,1\n"
+    assert load(tmp_path, text).closed.tolist() == [False, True, True]
+
+
+def test_the_other_columns_show_that_a_point_groups_thousands(tmp_path):
+    text = "t [ms];x;y;z\n500;0,5;1;0\n1.000;0,25;1;0\n"
+    assert load(tmp_path, text).times.tolist() == [0.5, 1]
 
 
 @pytest.mark.parametrize(

@@ -152,8 +152,10 @@ def test_a_sample_has_its_known_counts_and_trimeshs_bounds(samples, name):
     mesh = load_mesh(samples / name)
     assert (len(mesh.vertices), len(mesh.faces)) == SAMPLES[name]
     bounds = [corners(mesh).min(axis=(0, 1)), corners(mesh).max(axis=(0, 1))]
+    # trimesh leaves a skin as it was bound, while its joints' float32 matrices round.
+    rounding = 1e-6 if "Cesium" in name else 1e-9
     peer = trimesh.load_mesh(samples / name, process=False, skip_materials=True)
-    np.testing.assert_allclose(bounds, peer.bounds, rtol=1e-6, atol=1e-9)
+    np.testing.assert_allclose(bounds, peer.bounds, rtol=1e-6, atol=rounding)
 
 
 def test_the_wall_with_holes_has_the_area_of_its_outlines(samples):

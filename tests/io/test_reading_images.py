@@ -2,6 +2,7 @@ import io
 import os
 import struct
 
+import imagecodecs
 import numpy as np
 import OpenEXR
 import pytest
@@ -102,15 +103,30 @@ def test_wide_grey_keeps_its_bits_and_float_tiff_is_linear(path):
     assert_refused(path, saved(Image.fromarray(levels.astype(np.int32)), "TIFF"), "32-bit")
 
 
-def test_bits_that_are_lost_are_warned_of_at_the_callers_line(path):
-    tags = {256: 1, 257: 1, 258: 16, 262: 2, 273: 8, 277: 3, 279: 6}
-    entries = b"".join(struct.pack("<HHII", tag, 3, 1, value) for tag, value in tags.items())
-    tiff = b"II*\0\x0e\0\0\0" + b"\x33" * 6 + b"\7\0" + entries + bytes(4)
-    for content in (tiff, b"P6 1 1 65535\n" + b"\x33" * 6):
-        path.write_bytes(content)
-        with pytest.warns(UserWarning, match="only 8 of its 16 bits") as caught:
-            assert_allclose(load_image(path, srgb=False), 0.2)
-        assert caught[0].filename == __file__
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_16_bit_colour_tiff_keeps_every_bit(path, order, orientation):
+    levels = np.array([[[1, 2, 3], [65535, 40_001, 256]]], f"{order}u2")
+    tags = {256: 2, 257: 1, 258: 16, 262: 2, 273: 8, 274: orientation, 277: 3, 279: 12}
+    entries = b"".join(struct.pack(f"{order}HHIHxx", tag, 3, 1, x) for tag, x in tags.items())
+    start = struct.pack(f"{order}2sHI", b"II" if order == "<" else b"MM", 42, 20)
+    tiff = start + levels.tobytes() + struct.pack(f"{order}H", len(tags)) + entries + bytes(4)
+    expected = np.rot90(levels, -1) if orientation == 6 else levels
+    assert_allclose(load(path, tiff, srgb=False), expected / 65535)
+
+
+def test_16_bit_colour_keeps_every_bit_in_planes_with_alpha_and_in_ppm(path):
+    levels = (noise(4, 5, 4) * 65535).astype(np.uint16)
+    planes = np.ascontiguousarray(levels.transpose(2, 0, 1))
+    options = {"photometric": "rgb", "extrasample": 2, "compression": "lzw"}
+    tiff = imagecodecs.tiff_encode(planes, planarconfig="separate", **options)
+    assert_allclose(load(path, tiff, srgb=False, alpha=True), levels / 65535)
+    colours = levels[..., :3] // 16
+    for ppm in (
+        b"P6 5 4 4095\n" + colours.astype(">u2").tobytes(),
+        b"P3 5 4 4095\n" + " ".join(map(str, colours.ravel())).encode(),
+    ):
+        assert_allclose(load(path, ppm, srgb=False), colours / 4095)
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP"])
@@ -229,9 +245,9 @@ def test_hdr_exposures_and_colour_corrections_are_undone(path, ending):
         (b"", "empty"),
         (b"<html>404</html>", "header is not that of"),
         (b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 1 1\n", "header is not that of"),
-        (png(LEVELS, 8).replace(b"IDATx", b"IDATy"), "checksum"),
-        (png(LEVELS, 8, size=(9, 7)), "fewer pixels"),
-        (png(LEVELS, 16, size=(9, 7)), "fewer pixels"),
+        (png(LEVELS, 8).replace(b"IDATx", b"IDATy"), "damaged"),
+        (png(LEVELS, 8, size=(9, 7)), "Not enough image data"),
+        (png(LEVELS, 16, size=(9, 7)), "Not enough image data"),
         (exr({"xyz": noise(1, 1)}).replace(b"xyz", b"x\xe9z"), "not UTF-8"),
         (hdr("-Y 1 +X 1", [0] * 4, header=b"FORMAT=32-bit_rle_xyze\n"), "xyze"),
         (hdr("-Y 1 +X 1", [0] * 4, header=b"EXPOSURE=0\n"), "positive"),
@@ -258,7 +274,7 @@ def test_a_cut_anywhere_in_the_pixels_or_before_is_refused(path, kind):
         "runs": hdr("-Y 2 +X 8", [2, 2, 0, 8, *[136, 1] * 3, 8, *range(8)] * 2),
     }.get(kind) or saved(Image.fromarray(LEVELS), kind)
     assert load(path, content).size
-    footer = {"TGA": 26, "BMP": 1}.get(kind, 0)  # a signature, and the padding of a row
+    footer = {"PNG": 12, "TGA": 26, "BMP": 1}.get(kind, 0)  # closing marks, and a row's padding
     for size in range(len(content) - footer - 1, 0, -1 - len(content) // 50):
         assert_refused(path, content[:size], "(cut short|header is not)")
 

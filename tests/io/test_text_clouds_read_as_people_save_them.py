@@ -43,6 +43,15 @@ SAVED = {
     "extra columns": rows(" ", after=" 255 128 0"),
     "joined": "x,y,z\n" + rows(",").replace("\n", "\nx,y,z\n", 1),
     "excel": "\ufeffsep=;\r\nx;y;z\r\n" + rows(";", mark=",", after="\r"),
+    "frame number": "Frame #,x,y,z\n" + rows(",", before="7,"),
+    "frame number and spaces": "Frame # x y z\n" + rows(" ", before="7 "),
+    "frame number and tabs": "Frame #\t# seen\tx\ty\tz\n" + rows("\t", before="7\t1\t"),
+    "marks in labels": "name,x,y,z\n" + rows(",", before="point #1,"),
+    "a comment on the header": "x,y,z # left, up, back\n" + rows(","),
+    "bars in first labels": "x,y,z,tag\n" + rows(",", after=",a|b").replace("5,a|b", "5,a"),
+    "semicolons in all labels": "x,y,z,tag\n" + rows(",", after=",a;b"),
+    "joined with labels": "x,y,z,tag\n" + rows(",", after=",a").replace("\n", "\nx,y,z,tag\n", 1),
+    "doubled returns": rows(",", after="\r\r"),
     "old mac": rows(",").replace("\n", "\r"),
     "utf-16": ("x\ty\tz\n" + rows("\t")).encode("utf-16"),
     "latin-1": ("Größe\nx;y;z\n" + rows(";")).encode("latin-1"),
@@ -55,11 +64,34 @@ def test_each_way_of_saving_gives_the_same_points(tmp_path, form):
     assert (cloud.points.tolist(), cloud.dropped) == (POINTS, 0)
 
 
-@pytest.mark.parametrize("header", ["x (mm),y (mm),z (mm)", "x_mm,y_mm,z_mm", "x,y,z\nmm,mm,mm"])
+@pytest.mark.parametrize(
+    "header",
+    [
+        "x (mm),y (mm),z (mm)",
+        "x_mm,y_mm,z_mm",
+        "Xmm,Ymm,Zmm",
+        "posXMillimeters,posYMillimeters,posZMillimeters",
+        "x,y,z\nmm,mm,mm",
+        "x,y,z\n# mm,mm,mm",
+        "Length Units,Millimeters\nx,y,z",
+        "# all coordinates are in mm",
+        "x,y,z # mm",
+    ],
+)
 @pytest.mark.parametrize("scale", [1.0, 0.001])
 def test_a_unit_in_the_header_is_applied_once(tmp_path, header, scale):
     cloud = load(tmp_path / "a.csv", f"{header}\n{rows(',')}", scale=scale)
     np.testing.assert_allclose(cloud.points, np.array(POINTS) / 1000, rtol=1e-6)
+
+
+def test_a_column_of_units_is_applied(tmp_path):
+    cloud = load(tmp_path / "a.csv", "x,y,z,unit\n" + rows(",", after=",mm"))
+    np.testing.assert_allclose(cloud.points, np.array(POINTS) / 1000, rtol=1e-6)
+
+
+@pytest.mark.parametrize("text", ["1.500 2.250 3.125\n", "1.500;0.250;3\n", "1.500,250,3\n"])
+def test_three_decimals_are_no_thousands_where_nothing_suggests_it(tmp_path, text):
+    assert load(tmp_path / "a.txt", text).points[0, 0] == 1.5
 
 
 def test_a_scale_that_contradicts_the_header_is_refused(tmp_path):
@@ -104,6 +136,18 @@ def test_one_plain_decimal_comma_settles_the_others(tmp_path):
         ("0,.5,1,2\n1,.5,1,2\n2,.5,1,2\n", 1, "may be x, or may number the rows"),
         ("x,y,z\n1,2,3\n\n1,2.o,3\n", 4, "'2.o' is not a number"),
         ("1.o,2,3\n1,2,3\n", 1, "'1.o' is not a number"),
+        ("x,y,z\nO.5,1,2\n3,4,5\n", 2, "'o.5' is not a number"),
+        ("x,y,z\n0.5,1;2\n3,4,5\n6,7,8\n", 2, "2 cells"),
+        ("O.5,l,2\n3,4,5\n6,7,8\n", 1, "'o.5' is not a number"),
+        ("x,y,z\nO.5,l,2\n3,4,5\n", 2, "'o.5' is not a number"),
+        ("x [mm];y [mm];z [mm]\n125;1.500;-250\n", 2, "'1.500' may mean 1.5 or 1500"),
+        ("125\t1.500\t-250\n1.375\t750\t500\n", 2, "'1.375' may mean"),
+        ("x,y,z\nkm,km,km\n1,2,3\n", 1, "the unit as 'km'"),
+        ("Xkm,Ykm,Zkm\n1,2,3\n", 1, "no column x, y, z"),
+        ("lat,lon,alt\n1,2,3\n", 1, "no column x, y, z"),
+        ("# frame no. x y z\n7 1 2 3\n", 1, "5 names, but the rows have 4"),
+        (("0.5 " * 300 + "\n") * 3, 1, "3 rows of 300 numbers.*Transpose"),
+        (("0.5," * 20 + "\n") * 6, 1, "Transpose"),
         ("1 2 3\n4 5 6\n7 8", 3, "2 cells.*cut short"),
         ("1,2,3\n4,5,6\n7;8;9\n", 3, "separators mixed"),
         ("5\n1 2 3\n4 5 6\n", 1, "promises 5 rows, but there are 2"),

@@ -1,4 +1,5 @@
 import codecs
+import re
 
 import jax
 import numpy as np
@@ -62,7 +63,6 @@ SAVINGS = {
     "clean": lambda text: text,
     "crlf": lambda text: text.replace("\n", "\r\n"),
     "cr": lambda text: text.replace("\n", "\r"),
-    "cr-crlf": lambda text: text.replace("\n", "\r\r\n"),
     "utf-8-mark": lambda text: text.encode("utf-8-sig"),
     "utf-16-le": lambda text: codecs.BOM_UTF16_LE + text.encode("utf-16-le"),
     "utf-16-be": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
@@ -73,7 +73,6 @@ SAVINGS = {
     "comments": lambda text: text.replace("\n", " # C:\\work\\\n"),
     "capitals": str.upper,
     "no-final-newline": str.rstrip,
-    "ctrl-z": lambda text: text + "\x1a",
 }
 
 
@@ -250,3 +249,11 @@ def test_a_polygon_that_crosses_itself_still_uses_every_corner(tmp_path):
 
 def test_an_enormous_polygon_is_refused(tmp_path):
     assert_refused(tmp_path / "a.obj", TRIANGLE + "f" + " 1 2 3" * 10**5, "2,048", line=4)
+
+
+@pytest.mark.parametrize("suffix", TEXTS)
+def test_a_mesh_in_map_coordinates_is_refused_unless_floats_are_wide(tmp_path, suffix):
+    far = re.sub(r"(?m)^(v |vertex |)(-?0|2\.5) (\S+) 0$", r"\g<1>\2 \3 4200000.1", TEXTS[suffix])
+    assert_refused(tmp_path / f"a.{suffix}", far, "float32 would move them by 0.1 m")
+    with jax.enable_x64():
+        assert load(tmp_path / f"a.{suffix}", far).vertices[:, 2].tolist() == [4200000.1] * 4

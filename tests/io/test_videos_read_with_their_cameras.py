@@ -100,10 +100,47 @@ def test_masks_read_the_same_however_they_are_drawn(style):
     np.testing.assert_allclose(io.load_video("take", masks=True).frames, masks, atol=1e-6)
 
 
-def test_distortion_is_warned_of():
-    describe(distortion=[0.1, 0, 0, 0, 0])
-    with pytest.warns(UserWarning, match="Undistort the frames"):
-        io.load_video("take")
+def paint(background, *patches, dtype=np.uint8, suffix="png"):
+    """Four frames with a block of each colour, and the first block's mask."""
+    frame = np.full((12, 20, *np.shape(patches[0])), background, dtype)
+    for k, colour in enumerate(patches):
+        frame[2:10, 2 + 9 * k : 10 + 9 * k] = colour
+    for number in range(8, 12):
+        Path(f"take/f{number}.png").unlink()
+        Image.fromarray(frame).save(f"take/f{number}.{suffix}", quality=100, subsampling=0)
+    return np.pad(np.ones((4, 8, 8)), [(0, 0), (2, 2), (2, 10)])
+
+
+@pytest.mark.parametrize(
+    ("background", "colour", "dtype"),
+    [
+        (0, (128, 0, 0), "u1"),
+        (0, (34, 177, 76), "u1"),
+        (0, (255, 0, 0, 128), "u1"),
+        (0, 1, "u2"),
+        (0, 255, "u2"),
+        (0, 7, "u1"),
+        (16, 235, "u1"),
+    ],
+)
+def test_cloth_covers_its_pixels_whole_in_any_paint_or_label(background, colour, dtype):
+    masks = paint(background, colour, dtype=dtype)
+    np.testing.assert_allclose(io.load_video("take", masks=True).frames, masks, atol=1e-6)
+    halved = masks.reshape(4, 4, 3, 20).mean(axis=2)[..., :18].reshape(4, 4, 6, 3).mean(axis=3)
+    found = io.load_video("take", masks=True, max_width=7).frames
+    np.testing.assert_allclose(found, halved, atol=1e-6)
+
+
+def test_a_dark_paint_survives_jpeg():
+    masks = paint(0, (128, 0, 0), suffix="jpg")
+    np.testing.assert_allclose(io.load_video("take", masks=True).frames, masks, atol=0.03)
+
+
+@pytest.mark.parametrize("labels", [(1, 2), (255, 128), ((128, 0, 0), (0, 128, 0))])
+def test_masks_with_several_labels_are_refused(labels):
+    paint(0, *labels)
+    with pytest.raises(ValueError, match=r"several (labels|colours)"):
+        io.load_video("take", masks=True)
 
 
 @pytest.mark.parametrize(
