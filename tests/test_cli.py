@@ -10,11 +10,11 @@ import pytest
 from PIL import Image
 from scenes import box_mesh
 
-from jaxsim import cloth, geometry, io
+from jaxsim import cloth, fitting, geometry, io
 from jaxsim.cli import _scene, main
 
 COTTON = cloth.FABRICS["cotton"]
-STORED = io.load_trajectory(Path(__file__).with_name("drape_v1.npz"))
+STORED = io.load_trajectory(Path(__file__).parent / "stored" / "trajectory.npz")
 
 
 @pytest.fixture
@@ -93,17 +93,46 @@ def test_drape_lands_on_a_collider_in_the_units_of_the_cloth_and_reports_a_full_
     )
 
 
-@pytest.mark.validate
-def test_fit_models_a_collider_that_it_is_given_and_warns_of_one_that_it_is_not(jaxsim):
-    io.save_mesh("table.obj", box_mesh((100, 2, 100)).transformed(geometry.translate((0, -15, 0))))
-    table = "--collider table.obj --thickness 0.01"
+@pytest.mark.slow
+def test_fit_takes_the_collider_with_its_scale_and_the_thickness_from_the_recording(jaxsim):
+    table = box_mesh((1000, 20, 1000)).transformed(geometry.translate((0, -150, 0)))
+    io.save_mesh("table.obj", table)
     scene = "--scale 0.01 --pin top:16% --stretch 50 --bending 2e-4 --frames 20 --substeps 200"
-    assert jaxsim(f"drape sheet.obj {scene} {table}")[::2] == (0, "")
+    contact = "--collider table.obj --collider-scale 0.001 --thickness 0.003"
+    assert jaxsim(f"drape sheet.obj {scene} {contact}")[::2] == (0, "")
     fit = "fit sheet.obj jaxsim-drape/trajectory.npz --stretch 100 --bending 4e-4"
-    assert jaxsim(f"{fit} {table}")[::2] == (0, "")
+    assert jaxsim(fit)[::2] == (0, "")
     report = fitted("jaxsim-fit")
     np.testing.assert_allclose([report["stretch"], report["bending"]], [50, 2e-4], rtol=0.05)
-    assert "which fit leaves out unless" in jaxsim(f"{fit} --steps 1")[2]
+
+    io.save_mesh("table.obj", box_mesh((1, 1, 1)))
+    assert "collider table.obj, which has changed since" in jaxsim(fit)[2]
+    Path("table.obj").unlink()
+    assert "collider table.obj, which is not here" in jaxsim(fit)[2]
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("", (0.004, 777, "xpbd")),
+        ("--thickness 0.01 --no-self-collision --solver auto", (0.01, 0, "auto")),
+    ],
+)
+def test_fit_uses_each_recorded_setting_unless_an_option_overrules_it(
+    jaxsim, monkeypatch, line, expected
+):
+    seen = []
+
+    def fit(model, *_, solver, **__):
+        seen.append((round(float(model.thickness), 6), model.max_contacts, solver))
+        raise KeyboardInterrupt
+
+    settings = {"thickness": 0.004, "self_collision": True, "max_contacts": 777, "solver": "xpbd"}
+    still = np.zeros((5, 36, 3))
+    io.save_trajectory("take.npz", io.Recording(still, settings=settings | {"scale": 0.01}))
+    monkeypatch.setattr(fitting, "fabric_from_trajectory", fit)
+    assert jaxsim(f"fit sheet.obj take.npz {line}")[0] == 130
+    assert seen == [expected]
 
 
 @pytest.mark.validate
@@ -145,20 +174,6 @@ def test_options_and_recordings_say_what_the_fabric_and_the_air_are(
     _scene.add_arguments(parser, pin_default="")
     chosen = _scene.settings(parser.parse_args(["sheet.obj", *line.split()]), recorded)
     assert {name: chosen.get(name) for name in expected} == expected
-
-
-@pytest.mark.slow
-def test_a_trajectory_of_the_first_release_is_fitted_with_what_it_was_made_with(jaxsim):
-    io.save_trajectory("stored.npz", STORED)
-    io.save_mesh("stored.obj", geometry.triangle_mesh(STORED.rest_positions, STORED.faces))
-    status, out, err = jaxsim("fit stored.obj stored.npz --stretch 400 --bending 2e-5")
-    print(out, err)
-    assert status == 0
-    assert "a vacuum and a drag of 1/s" in out
-    fabric = io.load_fabric("jaxsim-fit/fabric.json")
-    assert (fabric.wrinkles, fabric.shear, fabric.damping) == (False, None, 0)
-    # It was draped with a stiffness error of 10%.
-    assert fabric.stretch == pytest.approx(800, rel=0.15)
 
 
 FEW = "drape sheet.obj --frames 12 --substeps 2"

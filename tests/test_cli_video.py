@@ -3,7 +3,6 @@
 import json
 import re
 import shlex
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -80,17 +79,14 @@ def test_bad_input_gets_one_message(jaxsim, line, message):
     assert message in err
 
 
-@pytest.mark.slow
-def test_an_unfinished_fit_of_the_first_release_goes_on(jaxsim):
-    shutil.copytree(Path(__file__).parent / "video_fit_v1", ".", dirs_exist_ok=True)
-    line = Path("command.txt").read_text().removeprefix("jaxsim")
-    for steps in (3, 4):
-        status, out, _ = jaxsim(f"{line} --steps {steps}")
-        assert status == 0
-        assert f"after {steps} steps ({steps - 1} of them from an earlier run)" in out
-    fabric = io.load_fabric("out/fabric.json")
-    assert (fabric.wrinkles, fabric.shear) == (False, None)
-    assert fabric.stretch == pytest.approx(20, rel=0.25)
+def test_the_demo_leaves_a_users_own_files_as_they_are(jaxsim):
+    for name in ("flag.obj", "camera.json", "masks/000.png", "progress.json"):
+        own = Path(name.replace("/", "-") + "-out", name)
+        own.parent.mkdir(parents=True)
+        own.write_text("{}")
+        status, _, err = jaxsim(f"demo --video --masks --out {own.parts[0]}")
+        assert (status, own.read_text()) == (2, "{}")
+        assert f"{Path(*own.parts[:2])} is in the way" in err
 
 
 def test_the_video_demos_options_need_it(jaxsim):

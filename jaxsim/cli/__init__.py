@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import jaxsim
-from jaxsim.cli import _cache, _demo, _drape, _fit, _predict, _values
+from jaxsim.cli import _cache, _demo, _drape, _fit, _predict, _signals, _values
 
 __all__ = ["main"]
 
@@ -53,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         else:
             _say("warning", message)
 
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), _signals.terminating_as_interrupt():
         warnings.simplefilter("always", UserWarning)
         warnings.simplefilter("default", RuntimeWarning)
         warnings.showwarning = show

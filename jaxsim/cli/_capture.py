@@ -101,6 +101,8 @@ class Capture:
             intrinsics=options.intrinsics,
             depth_unit=self.depth_unit,
             times=options.times,
+            fps=options.fps,
+            start=first_time,
             pattern=options.pattern,
         )
         if not isinstance(clouds, tuple):
@@ -108,9 +110,7 @@ class Capture:
                 f"{options.recording} holds one cloud. A recording is a folder of them, or a "
                 "table with one on each row."
             )
-        if clouds[0].time is not None:
-            first_time = clouds[0].time
-        elif not options.fps:
+        if clouds[0].time is None:
             raise ValueError(
                 f"The frames in {options.recording} have no times. Put a times.csv beside them, "
                 "or give --times FILE or --fps."
@@ -118,11 +118,10 @@ class Capture:
 
         low, high = self.crop_min or -np.inf, self.crop_max or np.inf
         frames = []
-        for index, cloud in enumerate(clouds):
+        for cloud in clouds:
             as_given = cloud.points @ self.upright
             inside = ((as_given >= low) & (as_given <= high)).all(axis=1)
-            time = first_time + index / options.fps if options.fps else cloud.time
-            frames.append(replace(cloud, points=cloud.points[inside], time=time))
+            frames.append(replace(cloud, points=cloud.points[inside]))
 
         valid, kept = (sum(len(cloud.points) for cloud in each) for each in (clouds, frames))
         if valid and not kept:

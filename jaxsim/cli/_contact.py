@@ -1,12 +1,15 @@
 """The contact options that `drape` and `fit` share."""
 
 import argparse
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from jaxsim import cloth, geometry, io
-from jaxsim.cli import _scene, _values
+from jaxsim.cli import _ledger, _scene, _values
 from jaxsim.cloth._model import MOST_CONTACTS
+from jaxsim.io._meshes import MAX_MESH_BYTES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,8 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="metres per unit of the colliders' files (default: as for the cloth)",
     )  # fmt: skip
     group.add_argument(
-        "--self-collision", action="store_true", help="keep the cloth from passing through itself"
-    )
+        "--self-collision", action=argparse.BooleanOptionalAction,
+        help="keep the cloth from passing through itself",
+    )  # fmt: skip
     group.add_argument(
         "--thickness", type=_values.number(0),
         help="the gap from a collider and between layers, in m (default: a fifth of an edge)",
@@ -49,7 +53,55 @@ def build(options: argparse.Namespace, mesh: geometry.Mesh, pinned: np.ndarray) 
     return cloth.build(
         mesh,
         pinned=pinned,
-        self_collision=options.self_collision,
+        self_collision=bool(options.self_collision),
         thickness=options.thickness,
         max_contacts=options.max_contacts,
     )
+
+
+def settings(options: argparse.Namespace, model: cloth.Model) -> _scene.Settings:
+    """What a recording keeps of the contact, beside what `load_colliders` notes."""
+    kept: _scene.Settings = {"thickness": float(model.thickness)}
+    kept |= {"self_collision": bool(options.self_collision), "max_contacts": options.max_contacts}
+    if options.collider:
+        kept["collider_digests"] = [_ledger.digest(Path(x).resolve()) for x in options.collider]
+    return kept
+
+
+def take_recorded(options: argparse.Namespace, recorded: _scene.Settings) -> None:
+    """Fill in each option that was not given from a recording's settings."""
+    if options.self_collision is None:
+        options.self_collision = bool(recorded.get("self_collision"))
+    if not options.collider:
+        options.collider = _recorded_colliders(recorded, Path(options.recording))
+    parsers: dict[str, Any] = {"thickness": _values.number(0)}
+    if options.collider:
+        parsers["collider_scale"] = _values.number(0)
+    if options.self_collision:
+        parsers["max_contacts"] = _values.whole_number(1, MOST_CONTACTS)
+    for name, parse in parsers.items():
+        if getattr(options, name) is None and recorded.get(name) is not None:
+            setattr(options, name, _scene.parsed(name, recorded[name], parse))
+
+
+def _recorded_colliders(recorded: _scene.Settings, recording: Path) -> list[str]:
+    """The files, from where `drape` was likely run: here, or by the recording."""
+    names, digests = recorded.get("colliders") or [], recorded.get("collider_digests")
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        raise ValueError(f"The recording's setting 'colliders' must list files, not {names!r}.")
+    found = []
+    for name in names:
+        places = (folder / name for folder in (Path(), *recording.resolve().parents[:2]))
+        files = [x for x in places if x.is_file() and x.stat().st_size <= MAX_MESH_BYTES]
+        same = [
+            x
+            for x in files
+            if not isinstance(digests, list) or _ledger.digest(x.resolve()) in digests
+        ]
+        if not same:
+            raise ValueError(
+                f"The recording was made with the collider {name}, which "
+                f"{'has changed since' if files else 'is not here'}. Name each with --collider."
+            )
+        found.append(str(same[0]))
+    return found

@@ -2,10 +2,12 @@
 
 import argparse
 import math
+from contextlib import suppress
 from dataclasses import replace
 
 from jaxsim import cloth, fitting, geometry
 from jaxsim.cli import _demo_video, _drape, _fit, _fit_video, _outputs
+from jaxsim.cli._results import Results
 from jaxsim.fitting._trajectory import CHUNK
 
 SUMMARY = "Swing a sheet of cloth, then recover its fabric from the motion. Needs no files."
@@ -33,7 +35,7 @@ def run(options: argparse.Namespace) -> None:
     for name in _VIDEO_OPTIONS:
         if getattr(options, name.replace("-", "_")) is not None:
             raise ValueError(f"--{name} is only for the demo with --video.")
-    folder = _outputs.prepare(options.out, (*_outputs.MOTION_FILES, *_outputs.FIT_FILES))
+    results = Results.prepare(options.out, (*_outputs.MOTION_FILES, *_outputs.FIT_FILES))
     mesh = geometry.grid_mesh(_SIDE, _SIDE, size=(0.5, 0.5))
     model = cloth.build(mesh, pinned=[0, _SIDE - 1])
 
@@ -50,15 +52,17 @@ def run(options: argparse.Namespace) -> None:
         frames=_FRAMES, substeps=substeps, frame_dt=_FRAME_DT, solver="auto",
         progress=not options.quiet,
     )  # fmt: skip
-    _outputs.save_motion(folder, mesh, model, _WORLD, motion, _FRAME_DT)
-    if len(motion.positions) < _FRAMES:
-        raise KeyboardInterrupt
-
-    print("Recovering its fabric by gradient descent, from a guess that is 3× off.")
-    fit = fitting.fabric_from_trajectory(
-        model, _GUESS, _WORLD, motion, tolerance=_TOLERANCE, progress=not options.quiet
-    )
-    _fit.print_fit(fit, _TRUTH)
-    _outputs.save_fit(folder, mesh, fit)
-    if fit.reason == "interrupted":
+    fit = None
+    if len(motion.positions) == _FRAMES:
+        print("Recovering its fabric by gradient descent, from a guess that is 3× off.")
+        with suppress(KeyboardInterrupt):
+            fit = fitting.fabric_from_trajectory(
+                model, _GUESS, _WORLD, motion, tolerance=_TOLERANCE, progress=not options.quiet
+            )
+            _fit.print_fit(fit, _TRUTH)
+    with results.writing() as folder:
+        _outputs.save_motion(folder, mesh, model, _WORLD, motion, _FRAME_DT)
+        if fit is not None:
+            _outputs.save_fit(folder, mesh, fit)
+    if fit is None or fit.reason == "interrupted":
         raise KeyboardInterrupt

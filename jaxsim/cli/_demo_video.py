@@ -10,7 +10,8 @@ import numpy as np
 from tqdm import tqdm
 
 from jaxsim import cloth, io
-from jaxsim.cli import _fit, _fit_video, _flag, _outputs
+from jaxsim.cli import _fit, _fit_video, _flag
+from jaxsim.cli._results import Results
 from jaxsim.fitting._chain import Exposure, masked, photograph
 
 # Many times the fit's, so that it can share neither the solver's error nor the renderer's noise.
@@ -19,14 +20,19 @@ _INPUTS = ("flag.obj", "flag.png", "pole.obj", "camera.json")
 
 
 def run(options: argparse.Namespace) -> None:
-    folder = _outputs.prepare(options.out, (*_INPUTS, *_fit_video.FILES))
     seed, masks = options.seed or 0, bool(options.masks)
+    folder = Path(options.out)
+    frames = folder / ("masks" if masks else "frames")
+    # Another film also takes the place of the fit to the last one.
+    results = Results.prepare(options.out, (*_INPUTS, frames.name, *_fit_video.FILES))
     print(
         f"Filming a flag in the wind, at {_SUBSTEPS} substeps a frame and {_SAMPLES} samples a "
         "pixel.",
         flush=True,
     )
-    frames = _film(folder, seed, masks, progress=not options.quiet)
+    pictures = _film(seed, masks, progress=not options.quiet)
+    with results.writing(unless_same=True) as draft:
+        _save(draft, frames.name, pictures, masks)
 
     random = np.random.default_rng(seed)
     stretch, bending, wind = random.uniform(2, 3, 3) ** random.choice([-1, 1], 3)
@@ -62,26 +68,29 @@ def run(options: argparse.Namespace) -> None:
     _fit_video.run(fit_options, truth)  # type: ignore[arg-type]
 
 
-def _film(folder: Path, seed: int, masks: bool, *, progress: bool) -> Path:
+def _save(folder: Path, name: str, pictures: list[np.ndarray], masks: bool) -> None:
     """Write what a user would have: the meshes, the camera and a folder of 8-bit frames."""
-    mesh, scene = _flag.mesh(), _flag.scene()
-    io.save_mesh(folder / "flag.obj", mesh)
+    io.save_mesh(folder / "flag.obj", _flag.mesh())
     io.save_image(folder / "flag.png", _flag.texture())
     io.save_mesh(folder / "pole.obj", _flag.pole())
     io.save_camera(folder / "camera.json", _flag.CAMERA)
+    (folder / name).mkdir()
+    for number, picture in enumerate(pictures):
+        io.save_image(folder / name / f"{number:03}.png", picture, srgb=not masks)
 
+
+def _film(seed: int, masks: bool, *, progress: bool) -> list[np.ndarray]:
+    mesh, scene = _flag.mesh(), _flag.scene()
     model = cloth.build(mesh, pinned=_flag.PINS)
     motion = cloth.rollout(
         model, _flag.FABRIC, cloth.World(wind=_flag.WIND), cloth.initial_state(model),
         frames=_flag.FRAMES, substeps=_SUBSTEPS, frame_dt=1 / _flag.FPS, solver="auto",
     )  # fmt: skip
-    frames = folder / ("masks" if masks else "frames")
-    frames.mkdir(exist_ok=True)
     # The fit's seeds are not negative, so it never draws these numbers.
     keys = jax.random.split(jax.random.key(~seed), _flag.FRAMES + 1)
     scene, exposure = masked(scene) if masks else scene, Exposure(_SAMPLES, 2, True, masks)
     poses = tqdm([mesh.vertices, *motion.positions], disable=not progress, unit="frame")
-    for number, (pose, key) in enumerate(zip(poses, keys, strict=True)):
-        picture = photograph(scene, _flag.CAMERA, pose, key, exposure)
-        io.save_image(frames / f"{number:03}.png", picture, srgb=not masks)
-    return frames
+    return [
+        np.asarray(photograph(scene, _flag.CAMERA, pose, key, exposure))
+        for pose, key in zip(poses, keys, strict=True)
+    ]

@@ -5,11 +5,14 @@ import warnings
 from dataclasses import replace
 from typing import Any
 
+import jax
 import numpy as np
 from tqdm import tqdm
 
 from jaxsim import cloth, io
 from jaxsim.cli import _contact, _meshes, _outputs, _scene, _values
+from jaxsim.cli._results import Results
+from jaxsim.cloth._crossings import warn_of_crossed_start
 from jaxsim.io._animation import MAX_FRAMES
 from jaxsim.io._trajectory import MAX_TRAJECTORY_BYTES
 
@@ -51,8 +54,7 @@ def run(options: argparse.Namespace) -> None:
         )
     colliders = _contact.load_colliders(options, chosen)
     model = _contact.build(options, mesh, _values.pins(options.pin or "top", mesh))
-    if colliders or options.self_collision:
-        chosen |= {"self_collision": options.self_collision, "thickness": float(model.thickness)}
+    chosen |= _contact.settings(options, model)
     fabric, frame_dt = _scene.fabric(chosen), 1 / options.fps
     solver: Any = options.solver or "auto"
     suggested = cloth.suggest_substeps(
@@ -64,13 +66,14 @@ def run(options: argparse.Namespace) -> None:
             "long. Check --scale and the fabric, or give --substeps to go ahead."
         )
     substeps = options.substeps or suggested
-    folder = _outputs.prepare(options.out, _outputs.MOTION_FILES, inputs=_scene.files(options))
+    results = Results.prepare(options.out, _outputs.MOTION_FILES, inputs=_scene.files(options))
 
     print(
         f"Draping {len(mesh.vertices):,} vertices ({len(model.pinned):,} pinned) for "
         f"{options.frames} frames of {substeps:,} substeps."
     )
     world = _scene.world(chosen, colliders)
+    warn_of_crossed_start(model, mesh.vertices)
     motion, residual = record(
         model, fabric, world,
         frames=options.frames, substeps=substeps, frame_dt=frame_dt, solver=solver,
@@ -89,7 +92,8 @@ def run(options: argparse.Namespace) -> None:
         crossings = int(cloth.count_crossings(model, motion.positions[-1]))
         print(f"Edges through a face in the last frame: {crossings:,}.")
     motion = replace(motion, settings=chosen | {"substeps": substeps, "solver": solver})
-    _outputs.save_motion(folder, mesh, model, world, motion, frame_dt)
+    with results.writing() as folder:
+        _outputs.save_motion(folder, mesh, model, world, motion, frame_dt)
     if len(motion.positions) < options.frames:
         print(f"Kept the first {len(motion.positions)} frames.")
         raise KeyboardInterrupt
@@ -107,33 +111,27 @@ def record(
     progress: bool,
 ) -> tuple[io.Recording, float]:
     """The motion from rest, and the largest residual. Ctrl-C keeps the frames so far."""
-    state, states, residual = cloth.initial_state(model), [], 0.0
-    needed = 0
+    state, kept = cloth.initial_state(model), []
     try:
         for frame in tqdm(range(frames), disable=not progress, unit="frame"):
-            with warnings.catch_warnings():
-                # One warning at the end names the most that any frame needed.
-                warnings.filterwarnings("ignore", "Self-collision needed room")
-                state, diagnostics = cloth.step(
-                    model, fabric, world, state, substeps=substeps, frame_dt=frame_dt, solver=solver
-                )
+            state, diagnostics = cloth.step(
+                model, fabric, world, state,
+                substeps=substeps, frame_dt=frame_dt, solver=solver, check=False,
+            )  # fmt: skip
             if not diagnostics.finite:
                 raise FloatingPointError(
                     f"The motion stopped being finite in frame {frame + 1}, so nothing was "
                     "written. Check the scale and the fabric."
                 )
-            states.append(state)
-            residual = max(residual, float(diagnostics.residual))
-            needed = max(needed, int(diagnostics.contacts_needed))
+            kept.append((state, diagnostics))
     except KeyboardInterrupt:
-        if not states:
+        if not kept:
             raise
-    if needed > model.max_contacts:
-        warnings.warn(
-            f"Self-collision needed room for {needed:,} contacts but had {model.max_contacts:,}, "
-            f"so the cloth may have passed through itself. Try --max-contacts {2 * needed}.",
-            stacklevel=1,
-        )
+    states, reports = zip(*kept, strict=True)
+    report = jax.tree.map(lambda *values: np.stack(values), *reports)
+    # The caller judges the residual, by a tolerance of its own.
+    for problem in replace(report, inside=report.inside[0]).problems(tolerance=np.inf):
+        warnings.warn(problem.replace("a max_contacts of", "--max-contacts"), stacklevel=1)
     motion = io.Recording(
         np.stack([state.positions for state in states]),
         velocities=np.stack([state.velocities for state in states]),
@@ -142,4 +140,4 @@ def record(
         rest_positions=np.asarray(model.rest_positions),
         pinned=np.asarray(model.pinned),
     )
-    return motion, residual
+    return motion, float(report.residual.max())

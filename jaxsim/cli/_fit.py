@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,6 +19,7 @@ from jaxsim.cli import (
     _scene,
     _values,
 )
+from jaxsim.cli._results import Results
 from jaxsim.io._lookup import find_file
 
 SUMMARY = "Fit a fabric's parameters to the tracked motion of a mesh, point clouds or a video."
@@ -119,22 +119,16 @@ def _fit_trajectory(options: argparse.Namespace) -> None:
     chosen = _scene.settings(options, known)
     mesh = _meshes.load(options, chosen)
     _check_same_cloth(options, mesh, recording)
+    _contact.take_recorded(options, known)
+    options.solver = options.solver or known.get("solver")
     colliders = _contact.load_colliders(options, chosen)
-    if (known.get("colliders") and not colliders) or (
-        known.get("self_collision") and not options.self_collision
-    ):
-        warnings.warn(
-            "The recording was made with --collider or --self-collision, which fit leaves out "
-            "unless it is given them too. The fabric will be wrong if the cloth touches them.",
-            stacklevel=1,
-        )
     if options.fps:
         starts_later = recording.times is None or recording.times[0] > 0
         times = (np.arange(len(recording.positions)) + starts_later) / options.fps
         recording = replace(recording, times=times)
     model = _contact.build(options, mesh, _pins(options, mesh, recording))
     inputs = [options.recording, *_scene.files(options)]
-    folder = _outputs.prepare(options.out, _outputs.FIT_FILES, inputs=inputs)
+    results = Results.prepare(options.out, _outputs.FIT_FILES, inputs=inputs)
 
     print(
         f"Fitting {len(mesh.vertices):,} vertices ({len(model.pinned):,} pinned), with density "
@@ -154,7 +148,8 @@ def _fit_trajectory(options: argparse.Namespace) -> None:
         },
     )
     print_fit(fit)
-    _outputs.save_fit(folder, mesh, fit)
+    with results.writing() as folder:
+        _outputs.save_fit(folder, mesh, fit)
     if fit.reason == "interrupted":
         raise KeyboardInterrupt
 

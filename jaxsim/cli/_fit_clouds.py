@@ -11,6 +11,7 @@ import numpy as np
 
 from jaxsim import fitting, geometry, io, viz
 from jaxsim.cli import _capture, _contact, _meshes, _outputs, _scene, _values
+from jaxsim.cli._results import Results
 
 NAMES = (
     *("stretch", "shear", "bending", "damping", "density"),
@@ -82,7 +83,7 @@ def run(options: argparse.Namespace) -> None:
 
     inputs = [options.start, options.times, options.intrinsics, options.camera_pose]
     inputs += [options.recording, *_scene.files(options), *(options.gripper or ())]
-    folder = _outputs.prepare(options.out, _FILES, inputs=inputs)
+    results = Results.prepare(options.out, _FILES, inputs=inputs)
 
     print(
         f"Fitting {len(mesh.vertices):,} vertices ({len(model.pinned):,} pinned, "
@@ -104,7 +105,8 @@ def run(options: argparse.Namespace) -> None:
     )
     found = {name: _as_given(each, upright) for name, each in fit.parameters.items()}
     _print(fit, found)
-    _save(folder, mesh, fit, found, capture)
+    with results.writing() as folder:
+        _save(folder, mesh, fit, found, capture)
     if fit.reason == "interrupted":
         raise KeyboardInterrupt
 
@@ -178,7 +180,7 @@ def _save(
     parameters: dict[str, fitting.FittedParameter],
     capture: _capture.Capture,
 ) -> None:
-    report, losses, comparison, scene, rig = paths = [folder / name for name in _FILES]
+    report, losses, comparison, scene, rig = [folder / name for name in _FILES]
     listed = {
         name: {
             "value": found.value,
@@ -202,4 +204,3 @@ def _save(
     cloud, poses = fit.clouds[frame], {"guess": fit.before[frame], "fit": fit.after[frame]}
     panels = {f"{title}, {cloud.name}": (pose, cloud.points) for title, pose in poses.items()}
     viz.plot_overlay(mesh, panels, farthest=max(5 * fit.error, 1e-6)).save(comparison)
-    print("Wrote", ", ".join(map(str, paths)))

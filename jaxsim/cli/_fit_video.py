@@ -1,6 +1,7 @@
 """`jaxsim fit`, for a folder of frames or masks."""
 
 import argparse
+import functools
 import json
 import math
 from collections.abc import Mapping
@@ -12,9 +13,11 @@ import numpy as np
 
 from jaxsim import cloth, fitting, io, viz
 from jaxsim.cli import _contact, _meshes, _outputs, _scene, _stage, _values
+from jaxsim.cli._ledger import CHECKPOINT
+from jaxsim.cli._results import Results
 from jaxsim.fitting._chain import NAMES
 
-FILES = (*_outputs.FIT_FILES, "comparison.gif", "fit.html", "progress.json")
+FILES = (*_outputs.FIT_FILES, "comparison.gif", "fit.html", CHECKPOINT)
 OPTIONS: dict[str, dict[str, Any]] = {
     "camera": {"metavar": "JSON", "help": "the camera file (default: the folder's camera.json)"},
     "masks": {"action": "store_true", "default": None, "help": "fit masks of the cloth"},
@@ -28,7 +31,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     },
     "no-edges": {
         "action": "store_true", "default": None,
-        "help": "leave the motion of outlines and shadows out of the gradient, to see the harm",
+        "help": "leave the motion of outlines and shadows out of the gradient, for comparison",
     },
     **_stage.OPTIONS,
 }  # fmt: skip
@@ -57,7 +60,7 @@ def run(options: argparse.Namespace, truth: Mapping[str, float] | None = None) -
     scene = _stage.load_scene(options, chosen, mesh)
     inputs = [options.camera, options.times, options.texture]
     inputs += [options.recording, *_scene.files(options), *(options.prop or ())]
-    folder = _outputs.prepare(options.out, FILES, inputs=inputs)
+    results = Results.prepare(options.out, FILES, inputs=inputs, resumes=True)
 
     frames, height, width = video.frames.shape[:3]
     print(
@@ -77,12 +80,14 @@ def run(options: argparse.Namespace, truth: Mapping[str, float] | None = None) -
         edges=not options.no_edges,
         tolerance=options.tolerance,
         solver=options.solver or recorded.get("solver", "auto"),
-        checkpoint=folder / FILES[-1],
+        checkpoint=results.folder / FILES[-1],
+        before_checkpoint=functools.cache(results.set_aside),
         progress=not options.quiet,
         **{key: value for key in ("steps", "samples") if (value := getattr(options, key))},
     )
     _print(fit, truth or {})
-    _save(folder, model, video, fit)
+    with results.writing() as folder:
+        _save(folder, model, video, fit)
     if fit.reason == "interrupted":
         print("Run the same command again to go on.")
         raise KeyboardInterrupt
@@ -117,7 +122,7 @@ def _print(fit: fitting.VideoFit, truth: Mapping[str, float]) -> None:
 
 
 def _save(folder: Path, model: cloth.Model, video: io.Video, fit: fitting.VideoFit) -> None:
-    report, losses, still, moving, page = paths = [folder / name for name in FILES[:-1]]
+    report, losses, still, moving, page = [folder / name for name in FILES[:-1]]
     found: dict[str, Any] = {name: {"value": values[-1]} for name, values in fit.history.items()}
     wind = fit.world.wind
     velocity = np.asarray(wind.velocity).tolist() if isinstance(wind, cloth.Wind) else None
@@ -133,4 +138,3 @@ def _save(folder: Path, model: cloth.Model, video: io.Video, fit: fitting.VideoF
     zoom = math.ceil(256 / video.frames.shape[2])
     viz.save_video_gif(moving, clips, frame_dt=frame_dt, zoom=zoom)
     _outputs.save_player(page, model, fit.positions, fit.world, frame_dt)
-    print("Wrote", ", ".join(map(str, paths)))

@@ -1,9 +1,7 @@
 """The files that the commands write."""
 
 import math
-import os
 import warnings
-from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -36,26 +34,6 @@ def label(name: str, axis: str = "") -> str:
     return f"{name}{axis}, {UNITS[name]}".removesuffix(", ")
 
 
-def prepare(folder: str, names: Iterable[str], *, inputs: Iterable[str | None] = ()) -> Path:
-    """Make the folder, and find out before the long work whether writing there would fail."""
-    path, sources = Path(folder), [x for x in inputs if x and os.path.exists(x)]
-    if path.is_dir() and any(path.samefile(source) for source in sources):
-        raise ValueError(
-            "--out names the recording's folder, where pictures would pass for frames."
-        )
-    if path.exists() and not path.is_dir():
-        raise ValueError(f"--out must name a folder, but {folder} is a file.")
-    path.mkdir(parents=True, exist_ok=True)
-    if not os.access(path, os.W_OK | os.X_OK):
-        raise ValueError(f"--out names {folder}, where you may not write.")
-    for output in (path / name for name in names):
-        if output.is_dir():
-            raise ValueError(f"{output} is a folder, and is in the way. Choose another --out.")
-        if output.exists() and any(output.samefile(source) for source in sources):
-            raise ValueError(f"The output would replace the input {output}. Choose another --out.")
-    return path
-
-
 def save_motion(
     folder: Path,
     mesh: geometry.Mesh,
@@ -64,12 +42,11 @@ def save_motion(
     motion: io.Recording,
     frame_dt: float,
 ) -> None:
-    trajectory, animation, gif, page = paths = [folder / name for name in MOTION_FILES]
+    trajectory, animation, gif, page = (folder / name for name in MOTION_FILES)
     io.save_trajectory(trajectory, motion)
     io.save_animation(animation, mesh, motion.positions, frame_dt=frame_dt)
     viz.save_gif(gif, mesh, motion.positions, frame_dt=frame_dt)
     save_player(page, model, motion.positions, world, frame_dt)
-    print("Wrote", ", ".join(map(str, paths)))
 
 
 def save_player(
@@ -83,7 +60,7 @@ def save_player(
             model, positions[::stride], strain=True, colliders=world, frame_dt=stride * frame_dt
         )
     except ValueError as error:
-        warnings.warn(f"{path} is not written. {error}", stacklevel=1)
+        warnings.warn(f"{path.name} is not written. {error}", stacklevel=1)
     else:
         player.save(path)
 
@@ -98,7 +75,7 @@ def save_fabric(
 
 
 def save_fit(folder: Path, mesh: geometry.Mesh, fit: fitting.FabricFit) -> None:
-    report, losses, comparison = paths = [folder / name for name in FIT_FILES]
+    report, losses, comparison = (folder / name for name in FIT_FILES)
     save_fabric(report, fit)
     parameters = {
         "stretch, N/m": [fabric.stretch for fabric in fit.history],
@@ -110,4 +87,3 @@ def save_fit(folder: Path, mesh: geometry.Mesh, fit: fitting.FabricFit) -> None:
     worst = np.unravel_index(misses.argmax(), misses.shape)
     poses = fit.recorded[worst], fit.before[worst], fit.after[worst]
     viz.plot_comparison(*poses, mesh=mesh).save(comparison)
-    print("Wrote", ", ".join(map(str, paths)))

@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxsim import fitting, geometry, io, viz
 from jaxsim.cli import _capture, _outputs, _values
+from jaxsim.cli._results import Results
 
 SUMMARY = "Replay a fitted scene with another gripper path, and compare it with a recording."
 
@@ -53,8 +54,14 @@ def run(options: argparse.Namespace) -> None:
     if options.recording:
         first = max(path.times[0] for path in grippers) + experiment.delay
         clouds = capture.clouds(options, first_time=first)
-    inputs = [*options.gripper, options.recording, options.times, options.camera_pose]
-    folder = _outputs.prepare(options.out, _FILES + _PICTURES, inputs=inputs)
+    inputs = [
+        *options.gripper,
+        options.recording,
+        options.times,
+        options.camera_pose,
+        options.intrinsics,
+    ]
+    results = Results.prepare(options.out, _FILES + _PICTURES, inputs=inputs)
 
     motion = fitting.predict(experiment, grippers)
     assert motion.times is not None
@@ -62,8 +69,22 @@ def run(options: argparse.Namespace) -> None:
     mesh = geometry.Mesh(experiment.model.rest_positions, experiment.model.faces)
     found = None if clouds is None else fitting.compare(motion, clouds)
 
-    trajectory, animation, gif, page = paths = [folder / name for name in _FILES]
-    upright = capture.upright.astype(motion.positions.dtype)
+    with results.writing() as folder:
+        _save(folder, mesh, experiment, motion, capture.upright)
+        if found is not None:
+            _report(folder, mesh, found, motion.times[0])
+
+
+def _save(
+    folder: Path,
+    mesh: geometry.Mesh,
+    experiment: fitting.Experiment,
+    motion: io.Recording,
+    upright: np.ndarray,
+) -> None:
+    assert motion.times is not None
+    trajectory, animation, gif, page = (folder / name for name in _FILES)
+    upright = upright.astype(motion.positions.dtype)
     as_given = {"positions": motion.positions, "rest_positions": np.asarray(mesh.vertices)}
     io.save_trajectory(trajectory, replace(motion, **{k: x @ upright for k, x in as_given.items()}))
     stride = math.ceil(len(motion.times) / _MOST_FRAMES)
@@ -71,19 +92,14 @@ def run(options: argparse.Namespace) -> None:
     io.save_animation(animation, mesh, shown, frame_dt=frame_dt)
     viz.save_gif(gif, mesh, shown, frame_dt=frame_dt)
     _outputs.save_player(page, experiment.model, shown, experiment.world, frame_dt)
-    if found is not None:
-        paths += _report(folder, mesh, found, motion.times[0])
-    print("Wrote", ", ".join(map(str, paths)))
 
 
-def _report(
-    folder: Path, mesh: geometry.Mesh, found: fitting.Comparison, start: float
-) -> list[Path]:
+def _report(folder: Path, mesh: geometry.Mesh, found: fitting.Comparison, start: float) -> None:
     print(
         f"Distance from the points of {len(found.clouds):,} clouds to the prediction: "
         f"{1e3 * found.error:.3g} mm (RMS), and {1e3 * found.median:.3g} mm at the median."
     )
-    overlay, curve = paths = [folder / name for name in _PICTURES]
+    overlay, curve = [folder / name for name in _PICTURES]
     times, order = np.array([cloud.time for cloud in found.clouds]) - start, found.errors.argsort()
     panels = {}
     for name, share in (("best", 0), ("median", 0.5), ("upper quartile", 0.75), ("worst", 1)):
@@ -94,4 +110,3 @@ def _report(
     picture = viz.plot_losses(found.errors, label="RMS distance from the points, m")
     picture.figure.axes[0].set_xlabel("cloud")
     picture.save(curve)
-    return paths

@@ -2,7 +2,7 @@
 
 import argparse
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, fields
 from typing import Any
 
@@ -119,13 +119,18 @@ def settings(options: argparse.Namespace, recorded: Mapping[str, Any]) -> Settin
 
 
 def _recorded(name: str, value: Any) -> Any:
+    if name in _FIELDS and isinstance(value, list):
+        return np.array([parsed(name, x, _values.number()) for x in value])
+    if name == "wrinkles":
+        return bool(value)
+    parse = _PARSERS.get(name, _values.number() if name in _FIELDS else None)
+    return parsed(name, value, parse) if parse else value
+
+
+def parsed(name: str, value: Any, parse: Callable[[str], Any]) -> Any:
+    """A recording's setting, under the rules of its option."""
     try:
-        if name in _FIELDS and isinstance(value, list):
-            return np.array([_values.number()(str(x)) for x in value])
-        if name == "wrinkles":
-            return bool(value)
-        parse = _PARSERS.get(name, _values.number() if name in _FIELDS else None)
-        return parse(str(value)) if parse else value
+        return parse(str(value))
     except argparse.ArgumentTypeError as error:
         raise ValueError(f"The recording's setting {name!r} {error}.") from None
 
