@@ -60,7 +60,7 @@ def newton_job(side: int, frames: int, *, gradient: bool) -> Job:
         add_springs=True,
         spring_ke=SPRINGS.stiffness,
         spring_kd=0.0,
-        edge_ke=SPRINGS.bending,
+        edge_ke=SPRINGS.bending * (side - 1) ** 2,  # XPBD multiplies it by twice a face's area
         edge_kd=0.0,
         particle_radius=RADIUS,
     )

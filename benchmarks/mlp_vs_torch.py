@@ -13,7 +13,7 @@ from timing import Job, Program, median_seconds
 
 from jaxsim import nn
 
-SIZES = [(128, 64), (64, 128)]  # Warp's profile uses the first for PyTorch, and the second itself
+SIZES = [(128, 64), (64, 128)]
 LEAST_ROWS = 2**17  # small batches are repeated until a timing covers this many
 
 

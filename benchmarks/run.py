@@ -6,6 +6,7 @@ A page has a place for each: what stands between `<!-- name.py -->` and `<!-- en
 import argparse
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -21,8 +22,24 @@ SETTINGS = {
 
 
 def measure(script: Path) -> str | None:
-    """What the script prints, or None if it fails, as it does when a peer's result differs."""
-    command, lines = [sys.executable, str(script)], []
+    """What the script prints, or None if it fails, as it does when a peer's result differs.
+
+    On a CPU, Warp uses one core and XLA all of them. So those scripts also run on just one.
+    """
+    runs = [[sys.executable, str(script)]]
+    if (
+        script.stem.endswith("_vs_newton")
+        and shutil.which("taskset")
+        and not shutil.which("nvidia-smi")
+    ):
+        cores = os.sched_getaffinity(0)
+        runs += [["taskset", "--cpu-list", str(min(cores)), *runs[0]]] * (len(cores) > 1)
+    tables = [_output(command) for command in runs]
+    return None if None in tables else "\n".join(filter(None, tables))
+
+
+def _output(command: list[str]) -> str | None:
+    lines = []
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, encoding="utf-8", env=os.environ | SETTINGS
     ) as process:

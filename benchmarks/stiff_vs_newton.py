@@ -3,6 +3,7 @@
 The sheet is pinned along one edge, and let go unstretched: upright, so that it only hangs, or
 level, so that it swings. Its stretch is the mean over that second of how much longer it is. Each
 solver has the cheapest settings that were found to bring this within 10% of the converged stretch.
+A speed-up counts only a solver of ours whose positions are as good as the peer's.
 """
 
 import argparse
@@ -27,6 +28,7 @@ SIDE, FRAMES, FRAME_DT, TOLERANCE = 64, 60, 1 / 60, 0.1
 FABRIC = cloth.Fabric(density=0.2, stretch=1000.0, bending=1e-5, poisson=0.0, wrinkles=False)
 FLAT = geometry.grid_mesh(SIDE, SIDE)
 CONVERGED = "explicit,480"
+CLOSE = 1.0  # mm; any two errors in position below this count as equal
 
 
 class Case(NamedTuple):
@@ -88,7 +90,9 @@ def newton_solver(
         )
     else:
         # VBD takes Lamé's λ for the area's stiffness, and the other λ + μ.
-        area, hinge = 0.0 if name == "VBD" else shear, 1.2 * FABRIC.bending * (SIDE - 1)
+        area = 0.0 if name == "VBD" else shear
+        # VBD multiplies `edge_ke` by the edge's length, and the other also by twice the area.
+        hinge = 1.2 * FABRIC.bending * (SIDE - 1) ** (1 if name == "VBD" else 3)
         builder.add_cloth_mesh(tri_ke=shear, tri_ka=area, edge_ke=hinge, **sheet)
     for vertex in range(SIDE):
         builder.particle_mass[vertex] = 0.0
@@ -151,7 +155,7 @@ def title(settings: str) -> str:
     return (f"`{name}`, " if name.islower() else f"Newton's {name}, ") + " × ".join(counts)
 
 
-def compare(name: str, case: Case) -> list[tuple]:
+def compare(name: str, case: Case) -> tuple:
     """Print a row for each solver, and return the arguments of `report.versus`."""
     converged = job_for(case.mesh, CONVERGED)()
     if name == "Hanging":
@@ -162,21 +166,20 @@ def compare(name: str, case: Case) -> list[tuple]:
     runs = {x: timed(job) for x, job in jobs.items()}
     quick = [x for x in jobs if runs[x][1] < 1.5]
     medians = dict(zip(quick, median_seconds([jobs[x] for x in quick], 7), strict=True))
-    seconds = {}
+    seconds, misses = {}, {}
     for settings, (positions, once) in runs.items():
         taken = medians.get(settings, once)
         error = stretch(positions) / stretch(converged) - 1
         apart = 1e3 * np.linalg.norm(positions - converged, axis=-1).mean()
         report.row(name, title(settings), report.number(taken), f"{error:+.1%}", f"{apart:.1f}")
         if abs(error) <= TOLERANCE:
-            seconds[settings] = taken
-    ours, plain, theirs = case.best, case.plain, seconds.keys() & case.newton
+            seconds[settings], misses[settings] = taken, apart
+    theirs = seconds.keys() & case.newton
     assert set(own) <= seconds.keys(), "jaxsim's stretch is off"
     assert theirs, "Newton's stretch is off with each of its settings"
-    return [
-        (name, title(peer), seconds[peer], seconds[ours], jobs[ours], target)
-        for peer, target in ((min(theirs, key=seconds.get), 10), (plain, 3))
-    ]
+    peer = min(theirs, key=seconds.get)
+    ours = min((x for x in own if misses[x] <= max(misses[peer], CLOSE)), key=seconds.get)
+    return f"{name}, by {title(ours)}", title(peer), seconds[peer], seconds[ours], jobs[ours], 10
 
 
 def main() -> None:
@@ -188,7 +191,7 @@ def main() -> None:
     report.table("Sheet", "Solver", "s", "Error in the stretch", "Mean error in position, mm")
     rows = [compare(name, x._replace(newton=tried or x.newton)) for name, x in CASES.items()]
     report.comparison()
-    for row in rows[0] + rows[1]:
+    for row in rows:
         report.versus(*row)
 
 

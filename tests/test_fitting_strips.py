@@ -82,7 +82,7 @@ def test_the_plot_shows_a_simulated_curve_only_when_given_one(made_up, tmp_path)
 @pytest.mark.parametrize(
     ("name", "loops"), [("physics_example", False), ("physics_example2", True)]
 )
-def test_measured_fabrics_are_matched_within_15_percent(samples, name, loops):
+def test_taut_strips_match_within_6_percent_where_fitted_and_16_where_unseen(samples, name, loops):
     tests = io.load_fabric_tests(samples / "fabrics" / f"{name}.json")
     with nullcontext() if loops else pytest.warns(UserWarning, match="it is a default"):
         fabric = fitting.fabric_from_tests(tests)
@@ -93,4 +93,4 @@ def test_measured_fabrics_are_matched_within_15_percent(samples, name, loops):
             print(
                 f"{cells} cells, {direction} {test}: {curve.error:.1%}, taut {curve.taut_error:.1%}"
             )
-            assert test == "S1" or curve.error <= curve.taut_error < 0.15
+            assert curve.error <= curve.taut_error < {"S2": 0.065, "S1": 0.165}[test]
