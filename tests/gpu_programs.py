@@ -267,7 +267,9 @@ def control_flow():
 
         limits = jnp.asarray(6 * abs(CLOUD[:, 0])) + 0.1
         loops = [
-            lanes.while_loop(lambda y, top: y < top, body, 0.0, limits, max_steps=n, into=x)
+            lanes.while_loop(
+                lambda y, top: y < top, body, 0.0, limits, max_steps=n, into=x, check=n > 11
+            )
             for n in (11, 70)
         ]
         branches = [jnp.log, lambda y: y * x[2], jnp.cos]

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from jax.sharding import AxisType, PartitionSpec
 
-from jaxsim import cloth, geometry, lanes, montecarlo
+from jaxsim import cloth, geometry, io, lanes, montecarlo
 
 
 @contextmanager
@@ -99,6 +99,23 @@ def test_cloth_that_is_far_softer_than_its_material_warns(transform):
         report = jax.block_until_ready(run(10.0)).diagnostics
     assert messages == report.problems() == []
     assert len(report.problems(tolerance=0.0)) == 1
+
+
+@pytest.mark.validate
+@pytest.mark.parametrize("solver", ["xpbd", "auto"])
+def test_a_shirt_that_lands_at_the_default_substeps_gets_no_warning(samples, solver):
+    shirt = io.load_mesh(samples / "cloth" / "tshirt1000-tri.obj")
+    vertices = np.asarray(shirt.vertices)
+    vertices = 0.7 * (vertices - vertices.min(axis=0)) / np.ptp(vertices, axis=0).max()
+    model = cloth.build(shirt.with_vertices(vertices), self_collision=True)
+    table = cloth.World(colliders=(cloth.PlaneCollider(point=(0, -0.2, 0)),))
+    with heard() as messages:
+        motion = cloth.rollout(
+            model, cloth.FABRICS["cotton"], table, cloth.initial_state(model),
+            frames=50, solver=solver,
+        )  # fmt: skip
+    print(f"largest residual: {motion.diagnostics.residual.max():.2f}")
+    assert messages == motion.diagnostics.problems() == []
 
 
 @pytest.mark.slow

@@ -162,7 +162,7 @@ def test_compose_multiplies_at_full_precision_on_any_device():
     np.testing.assert_allclose(np.asarray(placed(np.pi / 2)) @ point, [1, 3, 3, 1], atol=1e-6)
     for mode in jax.jacfwd, jax.jacrev:
         np.testing.assert_allclose(np.asarray(mode(placed)(0.0)) @ point, [0, 1, 0, 0], atol=1e-6)
-        text = jax.jit(mode(placed)).trace(0.0).lower(lowering_platforms=["cuda"]).as_text()
+        text = jax.jit(mode(placed)).trace(0.0).lower(lowering_platforms=("cuda",)).as_text()
         assert text.count("dot_general") == text.count("[HIGHEST, HIGHEST]") > 0
     with pytest.raises(ValueError, match=r"matrices\[1\] must have shape \(4, 4\)"):
         compose(np.eye(4), np.eye(3))

@@ -207,13 +207,15 @@ def _warn_of_trouble(
 def _worst(time: Array, frames: Diagnostics, solver: str) -> tuple[Array, Diagnostics]:
     """Whether to warn, and the worst of each field. A NaN needs no warning to be noticed."""
     residuals = lax.stop_gradient(jnp.where(frames.finite, frames.residual, 0))
-    # The global solver's share of added inertia peaks whenever the cloth turns round.
-    residual = jnp.median(residuals) if solver == "global" else residuals.max()
+    # It peaks for a frame at a hard blow, and for the global solver whenever the cloth turns round.
+    lasting = 0.5 if solver == "global" else 0.1
+    soft = jnp.sum(residuals > FAR_SOFTER, dtype=jnp.int32) > int(lasting * len(residuals))
+    residual = jnp.where(soft, residuals.max(), 0)
     inside, overflow = jnp.where(time == 0, frames.inside[0], 0), frames.overflow.any()
     worst = Diagnostics(
         jnp.array(True), residual, frames.contacts_needed.max(), overflow=overflow, inside=inside
     )
-    return overflow | (inside > 0) | (residual > FAR_SOFTER), worst
+    return overflow | (inside > 0) | soft, worst
 
 
 @partial(jax.jit, static_argnames=("frames", "window", "options"))

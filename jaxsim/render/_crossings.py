@@ -60,8 +60,9 @@ class Crossings(NamedTuple):
             # Each row is a reservoir: its nth curve takes its place once in n times.
             earlier, row = divmod(ends - 1, _ROOM)
             chance = fraction(mix(seed + mix(ends.astype(jnp.uint32))), world.dtype)
-            row = jnp.where((found > 0) & (chance * (earlier + 1) < 1), row, _ROOM)
-            return table.at[row].set(_packed(curves), mode="drop"), ends[-1]
+            nowhere = _ROOM + jnp.arange(len(row), dtype=jnp.int32)
+            row = jnp.where((found > 0) & (chance * (earlier + 1) < 1), row, nowhere)
+            return table.at[row].set(_packed(curves), mode="drop", unique_indices=True), ends[-1]
 
         like = jax.eval_shape(intersect, surfaces, contours, order[:1], order[:1])[0]
         empty = jnp.zeros_like(lower, shape=(_ROOM, len(jax.tree.leaves(like)) + 4))
@@ -73,7 +74,8 @@ class Crossings(NamedTuple):
         """An edge in another surface is hidden on one side, so its crossing stands for it."""
         flush = (jnp.stack(self.curves.sides) != 0) & (self.weight > 0)[None]
         edges = jnp.where(flush, jnp.stack(self.curves.edges), len(contours.rows))
-        return contours._replace(active=contours.active.at[edges].set(False, mode="drop"))
+        taken = jnp.zeros_like(contours.active, jnp.int32).at[edges].add(1, mode="drop")
+        return contours._replace(active=contours.active & (taken == 0))
 
     def point(self, world: World, row: Array, along: Array, chance: Array) -> "Crossing":
         """The point that is `along` the way on each of these rows' curves."""

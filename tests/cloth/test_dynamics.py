@@ -129,7 +129,6 @@ def test_rotated_scene_gives_the_rotated_answer(swing):
 
 
 @pytest.mark.parametrize("stretch", [30.0, 1e6])
-@pytest.mark.filterwarnings("ignore:The solver's residual")  # the stiffest are beyond its substeps
 def test_pinned_sheet_left_alone_never_gains_energy(swing, stretch):
     motion = swing(cloth.Fabric(0.2, stretch, 1e-5))
     rest = np.asarray(swing.model.rest_positions)

@@ -86,7 +86,9 @@ class Lanes:
         return jnp.floor(x).astype(int)
 
     def loop(cond_fn, body_fn, state, max_steps):
-        return lanes.while_loop(cond_fn, body_fn, state, max_steps=max_steps, batched=False).state
+        return lanes.while_loop(
+            cond_fn, body_fn, state, max_steps=max_steps, batched=False, check=False
+        ).state
 
 
 def run(ops, program, table, x):
