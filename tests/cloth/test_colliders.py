@@ -203,6 +203,7 @@ def test_growing_sphere_lifts_cloth_and_steps_continue_where_the_controls_left_i
 
 
 @every_kind
+@pytest.mark.filterwarnings("ignore:The solver's residual")  # it is torn round the collider
 def test_cloth_that_starts_inside_gets_a_warning_and_is_not_shot_out(kind):
     collider, distance = posed(kind)
     for height in (CENTER[1], 0.0, 0.05):
