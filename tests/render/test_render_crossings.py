@@ -143,6 +143,7 @@ def test_a_pyramid_rises_through_a_floor_also_where_their_edges_lie_in_each_othe
         assert rate(height) == pytest.approx(4 * height, rel=0.01)  # its square is 2 y² large
 
 
+@pytest.mark.validate
 def test_more_crossings_than_the_table_holds_are_drawn_without_bias():
     sheet = geometry.grid_mesh(81, 41, size=(2, 2))
     pleats = sheet.with_vertices(sheet.vertices.at[:, 1].set(np.arange(81 * 41) % 81 % 2 / 20))
