@@ -131,7 +131,7 @@ def compare(side: int, frames: int, rounds: int, *, gradient: bool) -> None:
     peer, *ours = (x / (frames * SUBSTEPS) for x in median_seconds([theirs, *jobs], rounds))
     for solver, job, seconds in zip(SOLVERS, jobs, ours, strict=True):
         work = f"{side}², {'gradient' if gradient else 'forward'}, `{solver}`"
-        report.versus(work, "Newton's XPBD", peer, seconds, job, target=3)
+        report.versus(work, "Newton's XPBD", peer, seconds, job)
 
 
 def report_costs() -> None:

@@ -89,8 +89,7 @@ def main() -> None:
             turns = max(1, rounds // 5) if work == "second order" else rounds
             theirs, mine = warm_seconds([peer[work], ours[work]], turns)
             name = f"{'×'.join(map(str, shape))}, {mode}, {points}: {work}"
-            target = 1 if work == "with backward" else None
-            report.versus(name, "PyTorch", theirs, mine, ours[work], target)
+            report.versus(name, "PyTorch", theirs, mine, ours[work])
 
 
 if __name__ == "__main__":

@@ -17,7 +17,6 @@ from timing import Job, Program, warm_seconds
 from jaxsim import lanes
 
 LANES, MAX_STEPS, ENTRIES, VALUES = 100_000, 1024, 1000, 10_000_000
-TARGETS = {"Dr.Jit": 1 / 3}
 RANDOM = np.random.default_rng(0)
 
 
@@ -28,7 +27,7 @@ def compare(work: str, job: Program, jobs: dict[str, Job], rounds: int) -> None:
             found = found.cpu() if isinstance(found, torch.Tensor) else found
             atol = 1e-3 * np.abs(wanted).max()
             np.testing.assert_allclose(np.squeeze(found), wanted, atol=atol, err_msg=name)
-        report.versus(work, name, *warm_seconds([peer, job], rounds), job, TARGETS.get(name))
+        report.versus(work, name, *warm_seconds([peer, job], rounds), job)
 
 
 def gradient(fn: Callable[..., jax.Array], *args: Any) -> Program:

@@ -121,8 +121,8 @@ def cornell(rounds: int) -> None:
     np.testing.assert_allclose(gradient()[1], replay.gradient(16), rtol=0.03)
     theirs = [partial(f, 16) for f in (path.image, path.gradient, replay.gradient)]
     forward, backward, *peer = warm_seconds([image, gradient, *theirs], 3 * rounds)
-    report.versus("`cornell`", "Mitsuba", peer[0], forward, image, target=1)
-    report.versus("`cornell`, gradient", "Mitsuba", min(peer[1:]), backward, gradient, target=1)
+    report.versus("`cornell`", "Mitsuba", peer[0], forward, image)
+    report.versus("`cornell`, gradient", "Mitsuba", min(peer[1:]), backward, gradient)
 
 
 def shadow(rounds: int) -> None:

@@ -21,22 +21,15 @@ def row(*cells: object) -> None:
 
 def comparison() -> None:
     """Begin a table of `versus` rows."""
-    table("Work", "Peer", "Peer, ms", "jaxsim, ms", "Speed-up", "Target", "MB", "Compiles, s")
+    table("Work", "Peer", "Peer, ms", "jaxsim, ms", "Speed-up", "MB", "Compiles, s")
 
 
-def versus(
-    work: str, peer: str, theirs: float, ours: float, program: Program, target: float | None = None
-) -> None:
-    """The times are in seconds, and `target` is the least speed-up that is aimed for."""
+def versus(work: str, peer: str, theirs: float, ours: float, program: Program) -> None:
+    """The times are in seconds."""
     ratio = theirs / ours
-    aim = "" if target is None else verdict(f"{number(target, 2)}×", ratio >= target)
     speed = f"{ratio:.2f}×" if ratio < 10 else f"{ratio:,.0f}×"
     speed = speed if ratio >= 1 else f"**{speed}, slower**"
-    row(work, peer, number(1e3 * theirs), number(1e3 * ours), speed, aim, *costs(program))
-
-
-def verdict(target: str, met: bool) -> str:
-    return f"{target}: met" if met else f"**{target}: missed**"
+    row(work, peer, number(1e3 * theirs), number(1e3 * ours), speed, *costs(program))
 
 
 def costs(program: Program) -> tuple[str, str]:

@@ -78,19 +78,18 @@ def batch() -> None:
     np.testing.assert_allclose(many()[-1], swing(1, model, state), atol=1e-6)
     one, all_of_them = median_seconds([single, many], ROUNDS)
     report.comparison()
-    report.versus("256 cloths of 16², `vmap`", "16 × one of 64²", 16 * one, all_of_them, many, 1)
+    report.versus("256 cloths of 16², `vmap`", "16 × one of 64²", 16 * one, all_of_them, many)
 
 
 def main() -> None:
     report.machine()
-    report.table("From", "ms", "At ten times, ms", "Time", "Target", "MB", "At ten times, MB")
+    report.table("From", "ms", "At ten times, ms", "Time", "MB", "At ten times, MB")
     for name, make in KINDS.items():
         jobs = [make(1), make(10)]
         assert all(np.isfinite(jax.tree.leaves(job())[0]).all() for job in jobs)
         small, large = median_seconds(jobs, ROUNDS)
         times = report.number(1e3 * small), report.number(1e3 * large), f"{large / small:.1f}×"
-        verdict = report.verdict("12×", large <= 12 * small)
-        report.row(name, *times, verdict, *(report.costs(job)[0] for job in jobs))
+        report.row(name, *times, *(report.costs(job)[0] for job in jobs))
     batch()
 
 

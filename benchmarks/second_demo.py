@@ -14,7 +14,7 @@ from timing import timed
 
 def main() -> None:
     report.machine()
-    report.table("`jaxsim demo`", "s", "Programs compiled", "Cache, MB", "Target")
+    report.table("`jaxsim demo`", "s", "Programs compiled", "Cache, MB")
     with tempfile.TemporaryDirectory() as folder:
         settings = {k: v for k, v in os.environ.items() if "COMPILATION_CACHE" not in k}
         settings["XDG_CACHE_HOME"] = folder
@@ -25,8 +25,7 @@ def main() -> None:
             seconds = timed(demo)[1]
             entries = list(Path(folder).glob("jaxsim/*/*-cache"))
             size, new = sum(x.stat().st_size for x in entries) / 1e6, len(entries) - known
-            verdict = report.verdict("No compiling", not new) if known else ""
-            report.row(name, f"{seconds:.0f}", new, f"{size:.1f}", verdict)
+            report.row(name, f"{seconds:.0f}", new, f"{size:.1f}")
             known = len(entries)
             fits.append(Path(folder, "fabric.json").read_text("utf-8"))
         assert known, "nothing was cached"

@@ -1,6 +1,7 @@
 """The exact and the smooth derivative of a pose after two seconds, beside the trend of 16 runs."""
 
 import argparse
+from itertools import chain
 
 import fabric_scenes as scenes
 import jax
@@ -20,9 +21,9 @@ def compare(name: str, swing: scenes.Swing, preset: str) -> None:
     for index, factor in enumerate(FACTORS):
         slope, error = scenes.trend(simulate, index)
         found = (scenes.agreement(each[..., index], slope) for each in derivatives)
-        cells = (f"{report.number(size, 2)}, {cosine:.2f}" for size, cosine in found)
+        cells = ((report.number(size, 2), f"{cosine:.2f}") for size, cosine in found)
         moves = 1e2 * np.linalg.norm(slope) / len(slope) ** 0.5
-        report.row(name, f"`{preset}`", factor, f"{moves:.1f}", f"{error:.0%}", *cells)
+        report.row(name, f"`{preset}`", factor, f"{moves:.1f}", f"{error:.0%}", *chain(*cells))
 
 
 def main() -> None:
@@ -33,8 +34,8 @@ def main() -> None:
     options = parser.parse_args()
     report.machine()
     report.table(
-        "Scene", "Preset", "By", "Trend, mm for 10%", "Its error", "Exact: size, cos",
-        "Smooth: size, cos",
+        "Scene", "Preset", "By", "Trend, mm for 10%", "Its error", "Exact size", "Exact cosine",
+        "Smooth size", "Smooth cosine",
     )  # fmt: skip
     for name in options.scenes:
         for preset in options.presets:

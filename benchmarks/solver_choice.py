@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import chain
 
 import fabric_scenes as scenes
 import jax
@@ -28,8 +29,8 @@ def solvers(name: str, model: cloth.Model, world: cloth.World) -> None:
     converged = falling(model, world, substeps=4 * counts["xpbd"])(COTTON)
     errors = [1e3 * np.linalg.norm(job() - converged, axis=1).mean() for job in jobs]
     ours, theirs = median_seconds(jobs, ROUNDS)
-    cells = (f"{n}, {error:.2f}" for n, error in zip(counts.values(), errors, strict=True))
-    report.row(name, *cells, f"{theirs / ours:.2f}×")
+    cells = ((n, f"{error:.2f}") for n, error in zip(counts.values(), errors, strict=True))
+    report.row(name, *chain(*cells), f"{theirs / ours:.2f}×")
 
 
 def derivatives(model: cloth.Model, solver: str) -> None:
@@ -43,21 +44,19 @@ def derivatives(model: cloth.Model, solver: str) -> None:
     for mode in (jax.jacfwd, jax.grad):
         jobs = [Program(mode(height(x)), jnp.float32(COTTON.bending)) for x in ("smooth", "exact")]
         ratios.append(np.divide(*median_seconds(jobs, ROUNDS)))
-    cells = (f"{ratio:.2f}×" for ratio in ratios)
-    report.row(f"`{solver}`", *cells, report.verdict("1.5×", max(ratios) <= 1.5))
+    report.row(f"`{solver}`", *(f"{ratio:.2f}×" for ratio in ratios))
 
 
 def main() -> None:
     sheet = cloth.build(geometry.grid_mesh(24, 24, size=(0.5, 0.5)), pinned=[0, 23])
     report.machine()
-    report.table("Scene", "`auto`: substeps, error in mm", "`xpbd`: the same", "Speed-up")
+    columns = (f"`{x}` {what}" for x in ("auto", "xpbd") for what in ("substeps", "error, mm"))
+    report.table("Scene", *columns, "Speed-up")
     solvers("A 24² sheet swings", sheet, AIR)
     solvers("Cusick's disc, with 7.5 mm edges", scenes.specimen(0.0075), AIR)
     if scenes.SAMPLES.is_dir():
         solvers("The T-shirt lands, with self-collision", scenes.shirt_over_table(), scenes.TABLE)
-    report.table(
-        "The smooth derivative's time, over the exact one's", "Forward", "Reverse", "Target"
-    )
+    report.table("The smooth derivative's time, over the exact one's", "Forward", "Reverse")
     for solver in ("auto", "xpbd"):
         derivatives(sheet, solver)
 

@@ -179,7 +179,7 @@ def compare(name: str, case: Case) -> tuple:
     assert theirs, "Newton's stretch is off with each of its settings"
     peer = min(theirs, key=seconds.get)
     ours = min((x for x in own if misses[x] <= max(misses[peer], CLOSE)), key=seconds.get)
-    return f"{name}, by {title(ours)}", title(peer), seconds[peer], seconds[ours], jobs[ours], 10
+    return f"{name}, by {title(ours)}", title(peer), seconds[peer], seconds[ours], jobs[ours]
 
 
 def main() -> None:
