@@ -4,14 +4,15 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # The tests mostly compile, which keeps one core busy for each worker.
 # OpenBLAS's idle threads would spin, and starve the other workers.
-PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
+PYTEST := OPENBLAS_NUM_THREADS=1 XLA_PYTHON_CLIENT_PREALLOCATE=false TF_CPP_MIN_LOG_LEVEL=3 \
+	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
 
 # The extra for this machine's GPU, if any. CUDA 13 needs a driver from 580 on, and Turing or newer.
 GPU ?= $(shell nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,noheader 2>/dev/null \
 	| awk -F, '/^[0-9]/ { seen = 1; old += $$1 + 0 < 580 || $$2 + 0 < 7.5 } \
 		END { if (seen) print old ? "cuda12" : "cuda13" }')
 
-.PHONY: demo notebooks test validate lint docs bench
+.PHONY: demo notebooks test test-slow validate lint docs bench
 
 demo: $(VENV)/.base
 	$(BIN)/jaxsim demo
@@ -20,15 +21,19 @@ notebooks: $(VENV)/.notebooks
 	$(BIN)/jupyter lab notebooks
 
 test: $(VENV)/.dev
-	XLA_PYTHON_CLIENT_PREALLOCATE=false $(PYTEST)
+	$(PYTEST)
+
+test-slow: $(VENV)/.dev
+	$(PYTEST) -m 'slow and not validate' --durations=20
 
 validate: $(VENV)/.dev
-	XLA_PYTHON_CLIENT_PREALLOCATE=false $(PYTEST) -m 'validate or slow' -raP
+	$(PYTEST) -m 'validate or slow' --full-optimization -raP
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 docs: $(VENV)/.dev
 	$(BIN)/python docs/build_api.py

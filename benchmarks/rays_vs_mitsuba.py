@@ -20,7 +20,7 @@ from jax import lax
 from timing import Job, Program, median_seconds, warm_seconds
 
 from jaxsim import geometry, rays
-from jaxsim.geometry._bvh import arrange
+from jaxsim._spatial.bvh import arrange
 
 BACKENDS = ("embree", "xla")
 RAYS = 2**17

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from jax.typing import ArrayLike
 
 #: An array, a plain number, or nested tuples or lists of them.
@@ -114,3 +115,42 @@ def indices(name: str, value: Any, size: int, *, of: tuple[str, str]) -> np.ndar
             f"(0 to {size - 1}). Indices count from 0, while an OBJ file counts from 1."
         )
     return array.astype(np.int32)
+
+
+def expect(name: str, value: Any, kind: type, source: str) -> None:
+    """Raise unless `value` is a `kind`, which `source` makes."""
+    if not isinstance(value, kind):
+        raise TypeError(
+            f"{name} must be a {kind.__name__}, but it is a {type(value).__name__}. "
+            f"Make one with {source}."
+        )
+
+
+def checked_numbers(name: str, value: Numbers, dtype: Any, *, vectors: bool = True) -> Array:
+    """`value` as floats with any leading shape, and at least as precise as `dtype`."""
+    leaves = jax.tree.leaves(value)
+    dtype = jnp.result_type(dtype, *(leaf for leaf in leaves if is_float(leaf)))
+    if isinstance(value, jax.Array) and is_float(value):
+        array = value.astype(dtype)  # which stays on its device
+    else:
+        try:
+            shape = (jnp if is_traced(value) else np).asarray(value).shape
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{name} must be an array, but its rows differ in length.") from error
+        array = floats(name, value, shape, dtype=dtype, any_values=True)
+    if vectors and array.shape[-1:] != (3,):
+        raise ValueError(f"{name} must have shape (..., 3), but its shape is {array.shape}.")
+    return array
+
+
+def seed_of(name: str, key: Any) -> Array:
+    """Two random words from a key."""
+    try:
+        return jax.random.bits(key, (2,), jnp.uint32)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must be one jax.random.key(seed), but it is {key!r}.") from error
+
+
+def known_zero(value: Any) -> bool:
+    """Whether `value` is concrete, and all zero."""
+    return not is_traced(value) and not np.asarray(value).any()

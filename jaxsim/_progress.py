@@ -1,5 +1,6 @@
 """Progress bars."""
 
+from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from typing import Any
 
@@ -12,3 +13,11 @@ def progress_bar(total: int, unit: str, *, shown: bool, done: int = 0) -> Any:
     else:
         from tqdm import tqdm  # type: ignore[assignment]
     return tqdm(total=total, initial=done, unit=unit, disable=not shown)
+
+
+def in_progress(items: Sequence[Any], unit: str, *, shown: bool) -> Iterator[Any]:
+    """`items`, under a bar."""
+    with progress_bar(len(items), unit, shown=shown) as bar:
+        for item in items:
+            yield item
+            bar.update()

@@ -5,11 +5,40 @@ from pathlib import Path
 
 import jax
 import pytest
+import shape_checks
 
 ROOT = Path(__file__).parent.parent
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_num_cpu_devices", 3)  # for `devices`; all else runs on the first
+shape_checks.install()
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--full-optimization",
+        action="store_true",
+        help="compile as a user's program does, which takes two to four times as long",
+    )
+
+
+def pytest_configure(config):
+    """Most of the tests' time is compilation, so they optimise little, and keep what they make."""
+    if not config.getoption("--full-optimization"):
+        flags = [os.environ.get("XLA_FLAGS", ""), "--xla_backend_optimization_level=1"]
+        flags += ["--xla_cpu_use_fusion_emitters=false"] * (jax.__version_info__ < (0, 11))
+        os.environ["XLA_FLAGS"] = " ".join(flags)
+    if hasattr(config, "cache"):
+        jax.config.update("jax_compilation_cache_dir", str(config.cache.mkdir("xla")))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
+@pytest.fixture(autouse=True)
+def _optimization(request):
+    """None at all, but for a test that spends its time running and not compiling."""
+    runs_long = any(map(request.node.get_closest_marker, ("optimized", "validate")))
+    wanted = runs_long or request.config.getoption("--full-optimization")
+    jax.config.update("jax_disable_most_optimizations", not wanted)
 
 
 @pytest.fixture(autouse=True)

@@ -31,8 +31,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name, module in _COMMANDS.items():
         # An abbreviation that works today would stop working when a similar option is added.
         command = commands.add_parser(
-            name, help=module.SUMMARY, description=module.SUMMARY, allow_abbrev=False
-        )
+            name, help=module.SUMMARY, description=module.SUMMARY, allow_abbrev=False,
+            add_help=module is not _fit,
+        )  # fmt: skip
         module.add_arguments(command)
         command.add_argument(
             "-o", "--out", default=f"jaxsim-{name}", metavar="FOLDER",

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from jaxsim import _atomic, io
+from jaxsim._axes import UPRIGHT
 from jaxsim.cli import _values
-from jaxsim.io._placement import Placement
 
 AXES = ("x", "y", "z", "-x", "-y", "-z")
 _POSITIVE = _values.number(0)
@@ -22,7 +22,7 @@ FOLDER_OPTIONS: dict[str, dict[str, Any]] = {
     "times": {"metavar": "FILE", "help": "each frame's time (default: the folder's times.csv)"},
     "pattern": {"help": "which files are the frames, such as 'depth*.png'"},
 }
-OPTIONS: dict[str, dict[str, Any]] = {
+GRIPPER_OPTIONS: dict[str, dict[str, Any]] = {
     "gripper": {
         "action": "append", "metavar": "CSV",
         "help": "a gripper's path, with the columns t, x, y and z, or from ROS; may be repeated",
@@ -30,15 +30,19 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "gripper-scale": {
         "type": _POSITIVE, "help": "metres per unit of the path (default: its header's, or 1)",
     },
+}  # fmt: skip
+POINT_OPTIONS: dict[str, dict[str, Any]] = {
     "points-scale": {
-        "type": _POSITIVE, "help": "metres per unit of the clouds (default: their header's, or 1)",
+        "type": _POSITIVE, "help": "metres per unit of the points (default: their header's, or 1)",
     },
+    "up": {"choices": AXES, "help": "the axis that points up, in every file (default: y)"},
+}  # fmt: skip
+CLOUD_OPTIONS: dict[str, dict[str, Any]] = {
     "camera-pose": {
         "metavar": "FILE",
         "help": "from the clouds' coordinates to the others', in m: a 4×4 matrix, row by row, or "
         "a position and a quaternion",
     },
-    "up": {"choices": AXES, "help": "the axis that points up, in every file (default: y)"},
     "intrinsics": {
         "metavar": "JSON", "help": "of depth images (default: the folder's intrinsics.json)",
     },
@@ -84,7 +88,7 @@ class Capture:
     @property
     def upright(self) -> np.ndarray:
         """The rotation from the files' axes to those with y up."""
-        return Placement.of(1.0, self.up, None).rotation
+        return np.array(UPRIGHT[self.up], float)
 
     def grippers(self, paths: list[str] | None) -> list[io.GripperPath]:
         return [io.load_gripper_path(x, scale=self.gripper_scale, up=self.up) for x in paths or ()]

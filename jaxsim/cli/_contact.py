@@ -7,33 +7,36 @@ from typing import Any
 import numpy as np
 
 from jaxsim import cloth, geometry, io
+from jaxsim._limits import MAX_CONTACTS, MAX_MESH_BYTES
 from jaxsim.cli import _ledger, _scene, _values
-from jaxsim.cloth._model import MOST_CONTACTS
-from jaxsim.io._meshes import MAX_MESH_BYTES
+
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "collider": {
+        "action": "append", "default": [], "metavar": "MESH",
+        "help": "a mesh for the cloth to fall on, in the cloth's coordinates; may be repeated",
+    },
+    "collider-scale": {
+        "type": _values.number(0),
+        "help": "metres per unit of the colliders' files (default: as for the cloth)",
+    },
+    "self-collision": {
+        "action": argparse.BooleanOptionalAction,
+        "help": "keep the cloth from passing through itself",
+    },
+    "thickness": {
+        "type": _values.number(0),
+        "help": "the gap from a collider and between layers, in m (default: a fifth of an edge)",
+    },
+    "max-contacts": {
+        "type": _values.whole_number(1, MAX_CONTACTS),
+        "help": "the room for pairs in self-collision (default: 48 a vertex)",
+    },
+}  # fmt: skip
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: argparse.ArgumentParser) -> list[argparse.Action]:
     group = parser.add_argument_group("contact")
-    group.add_argument(
-        "--collider", action="append", default=[], metavar="MESH",
-        help="a mesh for the cloth to fall on, in the cloth's coordinates; may be repeated",
-    )  # fmt: skip
-    group.add_argument(
-        "--collider-scale", type=_values.number(0),
-        help="metres per unit of the colliders' files (default: as for the cloth)",
-    )  # fmt: skip
-    group.add_argument(
-        "--self-collision", action=argparse.BooleanOptionalAction,
-        help="keep the cloth from passing through itself",
-    )  # fmt: skip
-    group.add_argument(
-        "--thickness", type=_values.number(0),
-        help="the gap from a collider and between layers, in m (default: a fifth of an edge)",
-    )  # fmt: skip
-    group.add_argument(
-        "--max-contacts", type=_values.whole_number(1, MOST_CONTACTS),
-        help="the room for pairs in self-collision (default: 48 a vertex)",
-    )  # fmt: skip
+    return [group.add_argument(f"--{name}", **keywords) for name, keywords in _OPTIONS.items()]
 
 
 def load_colliders(options: argparse.Namespace, chosen: _scene.Settings) -> list[geometry.Mesh]:
@@ -78,7 +81,7 @@ def take_recorded(options: argparse.Namespace, recorded: _scene.Settings) -> Non
     if options.collider:
         parsers["collider_scale"] = _values.number(0)
     if options.self_collision:
-        parsers["max_contacts"] = _values.whole_number(1, MOST_CONTACTS)
+        parsers["max_contacts"] = _values.whole_number(1, MAX_CONTACTS)
     for name, parse in parsers.items():
         if getattr(options, name) is None and recorded.get(name) is not None:
             setattr(options, name, _scene.parsed(name, recorded[name], parse))

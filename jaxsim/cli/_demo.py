@@ -6,13 +6,13 @@ from contextlib import suppress
 from dataclasses import replace
 
 from jaxsim import cloth, fitting, geometry
-from jaxsim.cli import _demo_video, _drape, _fit, _fit_video, _outputs
+from jaxsim.cli import _demo_video, _drape, _fit_report, _fit_tracks, _fit_video, _outputs
 from jaxsim.cli._results import Results
-from jaxsim.fitting._trajectory import CHUNK
 
 SUMMARY = "Swing a sheet of cloth, then recover its fabric from the motion. Needs no files."
 
 _SIDE, _FRAMES, _FRAME_DT, _TOLERANCE = 16, 150, 1 / 60, 0.02
+_ROUNDING = 48
 _TRUTH = cloth.FABRICS["cotton"]
 _GUESS = replace(_TRUTH, stretch=_TRUTH.stretch * 3, bending=_TRUTH.bending / 3)
 _WORLD = cloth.World(wind=(0.0, 0.0, 0.0))
@@ -40,11 +40,11 @@ def run(options: argparse.Namespace) -> None:
     model = cloth.build(mesh, pinned=[0, _SIDE - 1])
 
     # A recording made with the fit's own substeps would share its error, and so hide it. The fit
-    # takes the most at its stiff first guess.
+    # takes the most at its stiff first guess, and rounds that up.
     most = cloth.suggest_substeps(
         model, _GUESS, frame_dt=_FRAME_DT, tolerance=_TOLERANCE, solver="auto"
     )
-    substeps = 4 * CHUNK * math.ceil(most / CHUNK)
+    substeps = 4 * _ROUNDING * math.ceil(most / _ROUNDING)
     seconds = _FRAMES * _FRAME_DT
     print(f"Swinging cotton from two corners for {seconds:g} s, at {substeps} substeps a frame.")
     motion, _ = _drape.record(
@@ -59,10 +59,11 @@ def run(options: argparse.Namespace) -> None:
             fit = fitting.fabric_from_trajectory(
                 model, _GUESS, _WORLD, motion, tolerance=_TOLERANCE, progress=not options.quiet
             )
-            _fit.print_fit(fit, _TRUTH)
+            _fit_report.show(fit, vars(_TRUTH))
     with results.writing() as folder:
         _outputs.save_motion(folder, mesh, model, _WORLD, motion, _FRAME_DT)
         if fit is not None:
-            _outputs.save_fit(folder, mesh, fit)
+            _fit_report.save(folder, fit)
+            _fit_tracks.draw(mesh, folder, fit)
     if fit is None or fit.reason == "interrupted":
         raise KeyboardInterrupt

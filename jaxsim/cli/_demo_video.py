@@ -7,12 +7,10 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from tqdm import tqdm
 
-from jaxsim import cloth, io
+from jaxsim import cloth, fitting, io
 from jaxsim.cli import _fit, _fit_video, _flag
 from jaxsim.cli._results import Results
-from jaxsim.fitting._chain import Exposure, masked, photograph
 
 # Many times the fit's, so that it can share neither the solver's error nor the renderer's noise.
 _SUBSTEPS, _SAMPLES = 480, 64
@@ -61,14 +59,14 @@ def run(options: argparse.Namespace) -> None:
     print("Recovering stretch, bending and wind from 2–3× off, as by:")
     print(" ", shlex.join(["jaxsim", "fit", *line, f"--out={folder}"]))
 
-    parser = argparse.ArgumentParser()
+    parser = argparse.ArgumentParser(add_help=False)
     _fit.add_arguments(parser)
     fit_options = parser.parse_args(line, argparse.Namespace(out=options.out, quiet=options.quiet))
     truth = {"stretch": fabric.stretch, "bending": fabric.bending, "wind": math.hypot(*_flag.WIND)}
     _fit_video.run(fit_options, truth)  # type: ignore[arg-type]
 
 
-def _save(folder: Path, name: str, pictures: list[np.ndarray], masks: bool) -> None:
+def _save(folder: Path, name: str, pictures: np.ndarray, masks: bool) -> None:
     """Write what a user would have: the meshes, the camera and a folder of 8-bit frames."""
     io.save_mesh(folder / "flag.obj", _flag.mesh())
     io.save_image(folder / "flag.png", _flag.texture())
@@ -79,18 +77,16 @@ def _save(folder: Path, name: str, pictures: list[np.ndarray], masks: bool) -> N
         io.save_image(folder / name / f"{number:03}.png", picture, srgb=not masks)
 
 
-def _film(seed: int, masks: bool, *, progress: bool) -> list[np.ndarray]:
+def _film(seed: int, masks: bool, *, progress: bool) -> np.ndarray:
     mesh, scene = _flag.mesh(), _flag.scene()
     model = cloth.build(mesh, pinned=_flag.PINS)
     motion = cloth.rollout(
         model, _flag.FABRIC, cloth.World(wind=_flag.WIND), cloth.initial_state(model),
         frames=_flag.FRAMES, substeps=_SUBSTEPS, frame_dt=1 / _flag.FPS, solver="auto",
     )  # fmt: skip
+    poses = np.concatenate([mesh.vertices[None], motion.positions])
     # The fit's seeds are not negative, so it never draws these numbers.
-    keys = jax.random.split(jax.random.key(~seed), _flag.FRAMES + 1)
-    scene, exposure = masked(scene) if masks else scene, Exposure(_SAMPLES, 2, True, masks)
-    poses = tqdm([mesh.vertices, *motion.positions], disable=not progress, unit="frame")
-    return [
-        np.asarray(photograph(scene, _flag.CAMERA, pose, key, exposure))
-        for pose, key in zip(poses, keys, strict=True)
-    ]
+    return fitting.film(
+        scene, _flag.CAMERA, poses,
+        key=jax.random.key(~seed), samples=_SAMPLES, masks=masks, progress=progress,
+    )  # fmt: skip

@@ -7,18 +7,14 @@ from typing import Any
 
 import jax
 import numpy as np
-from tqdm import tqdm
 
 from jaxsim import cloth, io
+from jaxsim._limits import MAX_ANIMATION_FRAMES, MAX_SUBSTEPS, MAX_TRAJECTORY_BYTES
+from jaxsim._progress import in_progress
 from jaxsim.cli import _contact, _meshes, _outputs, _scene, _values
 from jaxsim.cli._results import Results
-from jaxsim.cloth._crossings import warn_of_crossed_start
-from jaxsim.io._animation import MAX_FRAMES
-from jaxsim.io._trajectory import MAX_TRAJECTORY_BYTES
 
 SUMMARY = "Let a mesh fall from rest, and write its motion as .npz, GLB, GIF and HTML."
-
-_MOST_SUGGESTED = 100_000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +22,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _contact.add_arguments(parser)
     group = parser.add_argument_group("time")
     group.add_argument(
-        "--frames", type=_values.whole_number(1, MAX_FRAMES), default=90, help="(default: 90)"
+        "--frames",
+        type=_values.whole_number(1, MAX_ANIMATION_FRAMES),
+        default=90,
+        help="(default: 90)",
     )
     group.add_argument(
         "--fps", type=_values.number(0.1, 1e5), default=60.0, help="frames a second (default: 60)"
@@ -60,7 +59,7 @@ def run(options: argparse.Namespace) -> None:
     suggested = cloth.suggest_substeps(
         model, fabric, frame_dt=frame_dt, tolerance=options.tolerance, solver=solver
     )
-    if not options.substeps and suggested > _MOST_SUGGESTED:
+    if not options.substeps and suggested > MAX_SUBSTEPS:
         raise ValueError(
             f"This mesh and fabric need {suggested:,} substeps a frame, which would take very "
             "long. Check --scale and the fabric, or give --substeps to go ahead."
@@ -73,7 +72,10 @@ def run(options: argparse.Namespace) -> None:
         f"{options.frames} frames of {substeps:,} substeps."
     )
     world = _scene.world(chosen, colliders)
-    warn_of_crossed_start(model, mesh.vertices)
+    if options.self_collision:
+        start = cloth.Diagnostics.of(crossings=cloth.count_crossings(model, mesh.vertices))
+        for problem in start.problems():
+            warnings.warn(problem, stacklevel=1)
     motion, residual = record(
         model, fabric, world,
         frames=options.frames, substeps=substeps, frame_dt=frame_dt, solver=solver,
@@ -113,7 +115,7 @@ def record(
     """The motion from rest, and the largest residual. Ctrl-C keeps the frames so far."""
     state, kept = cloth.initial_state(model), []
     try:
-        for frame in tqdm(range(frames), disable=not progress, unit="frame"):
+        for frame in in_progress(range(frames), "frame", shown=progress):
             state, diagnostics = cloth.step(
                 model, fabric, world, state,
                 substeps=substeps, frame_dt=frame_dt, solver=solver, check=False,

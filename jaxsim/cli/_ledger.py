@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TypeAlias
 
 from jaxsim import io
-from jaxsim.io._errors import ContentError, naming
-from jaxsim.io._json import check_version, read_object
+from jaxsim._files.errors import ContentError, errors_with_path
+from jaxsim._files.json import check_version, read_object
 
 NAME = ".jaxsim.json"
 _FORMAT, _VERSION = "jaxsim.results", 1
@@ -44,7 +44,7 @@ def load(folder: Path) -> list[Run]:
     """The runs whose results are in `folder`, less what has been changed or removed since."""
     if not (folder / NAME).exists():
         return _unlisted(folder)
-    with naming(folder / NAME):
+    with errors_with_path(folder / NAME):
         fields = read_object(folder / NAME)
         check_version(fields, _FORMAT, _VERSION)
         runs = fields.get("runs")

@@ -20,8 +20,8 @@ _MOST_FRAMES = 400  # in an animation
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("fit", metavar="FIT_FOLDER", help="what a fit to point clouds wrote")
-    parser.add_argument("--gripper", required=True, **_capture.OPTIONS["gripper"])
+    parser.add_argument("fit", metavar="FIT_FOLDER", help="what a fit with a gripper wrote")
+    parser.add_argument("--gripper", required=True, **_capture.GRIPPER_OPTIONS["gripper"])
     group = parser.add_argument_group("comparison")
     group.add_argument(
         "--compare", dest="recording", metavar="RECORDING",
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--fps", type=_values.number(0.1, 1e5), help="for clouds with no times")
     for name in ("times", "pattern"):
         group.add_argument(f"--{name}", **_capture.FOLDER_OPTIONS[name])
-    group.add_argument("--intrinsics", **_capture.OPTIONS["intrinsics"])
+    group.add_argument("--intrinsics", **_capture.CLOUD_OPTIONS["intrinsics"])
     group.add_argument("--camera-pose", metavar="FILE", help="(default: the fit's)")
     parser.epilog = "Units, axes and cropping are those that the fit was given."
 
@@ -40,7 +40,7 @@ def run(options: argparse.Namespace) -> None:
     if not scene.is_file():
         raise ValueError(
             f"{options.fit} holds no {scene.name}. Give the folder that `jaxsim fit` wrote for "
-            "point clouds and a gripper."
+            "a recording with a gripper."
         )
     for name in () if options.recording else _OF_RECORDING:
         if getattr(options, name) is not None:

@@ -1,25 +1,27 @@
 """Differentiable cloth: materials, contact, solvers and the resting drape."""
 
-from jaxsim.cloth._accuracy import suggest_substeps
-from jaxsim.cloth._colliders import (
-    BoxCollider,
-    CapsuleCollider,
-    MeshCollider,
-    PlaneCollider,
-    SdfCollider,
-    SphereCollider,
-)
+from jaxsim.cloth._contact.colliders.base import Collider
+from jaxsim.cloth._contact.colliders.box import BoxCollider
+from jaxsim.cloth._contact.colliders.capsule import CapsuleCollider
+from jaxsim.cloth._contact.colliders.cylinder import CylinderCollider
+from jaxsim.cloth._contact.colliders.grid import SdfCollider
+from jaxsim.cloth._contact.colliders.mesh import MeshCollider
+from jaxsim.cloth._contact.colliders.plane import PlaneCollider
+from jaxsim.cloth._contact.colliders.sphere import SphereCollider
+from jaxsim.cloth._contact.crossings import count_crossings
+from jaxsim.cloth._contact.sdf import sdf_from_mesh
 from jaxsim.cloth._controls import Control, Policy
-from jaxsim.cloth._crossings import count_crossings
 from jaxsim.cloth._diagnostics import Diagnostics
+from jaxsim.cloth._elasticity.fabric import FABRICS, Fabric
+from jaxsim.cloth._elasticity.mass_spring import Springs
 from jaxsim.cloth._grasp import Grasp, Grip
-from jaxsim.cloth._materials import FABRICS, Fabric, Springs
 from jaxsim.cloth._measures import Energies, Strain, energies, strain
 from jaxsim.cloth._model import Model, State, build, initial_state
 from jaxsim.cloth._rollout import Trajectory, rollout, step
-from jaxsim.cloth._sdf import sdf_from_mesh
+from jaxsim.cloth._scene import check_scene
 from jaxsim.cloth._settle import settle
-from jaxsim.cloth._sewing import Garment, Panel, Seam, sew
+from jaxsim.cloth._sewing.garment import Garment, Panel, Seam, sew
+from jaxsim.cloth._substeps import suggest_substeps
 from jaxsim.cloth._wind import Wind
 from jaxsim.cloth._world import World
 
@@ -27,7 +29,9 @@ __all__ = [
     "FABRICS",
     "BoxCollider",
     "CapsuleCollider",
+    "Collider",
     "Control",
+    "CylinderCollider",
     "Diagnostics",
     "Energies",
     "Fabric",
@@ -49,6 +53,7 @@ __all__ = [
     "Wind",
     "World",
     "build",
+    "check_scene",
     "count_crossings",
     "energies",
     "initial_state",

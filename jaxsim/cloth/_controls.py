@@ -12,8 +12,8 @@ from jax.tree_util import Partial
 from jaxsim import _checks
 from jaxsim._checks import Numbers
 from jaxsim._trees import register_distinct
-from jaxsim.cloth._colliders import Collider, Form, Solid, checked_forms
-from jaxsim.cloth._grasp import Grasp, checked_grasp, new_grip
+from jaxsim.cloth._contact.colliders.base import CheckedCollider, Collider, Form, checked_forms
+from jaxsim.cloth._grasp import Grasp, checked_grasp, holds, new_grip, operate
 from jaxsim.cloth._model import Model, State
 
 
@@ -54,7 +54,7 @@ class Policy:
     carry: Any
 
 
-class Orders(NamedTuple):
+class CheckedControl(NamedTuple):
     """A `Control` with each value validated and made an array."""
 
     pin_positions: Array | None = None
@@ -64,11 +64,15 @@ class Orders(NamedTuple):
 
 
 def checked_control(
-    name: str, control: Control | None, model: Model, solids: tuple[Solid, ...], frames: int | None
-) -> Orders:
+    name: str,
+    control: Control | None,
+    model: Model,
+    solids: tuple[CheckedCollider, ...],
+    frames: int | None,
+) -> CheckedControl:
     """With `frames`, each array has a leading axis of that length or 1."""
     if control is None:
-        return Orders()
+        return CheckedControl()
     if not isinstance(control, Control):
         wanted = "a Control" if frames is None else "a Control or a Policy(fn, carry)"
         raise TypeError(f"{name} must be {wanted}, but it is a {type(control).__name__}.")
@@ -103,7 +107,7 @@ def checked_control(
         for i, grasp in enumerate(given if isinstance(given, tuple | list) else (given,))
     )
     pins = vectors("pin_positions", len(model.pinned))
-    return Orders(pins, vectors("forces", len(model.rest_positions)), forms, grasps or None)
+    return CheckedControl(pins, vectors("forces", len(model.rest_positions)), forms, grasps or None)
 
 
 def checked_policy(policy: Policy) -> Policy:
@@ -115,9 +119,14 @@ def checked_policy(policy: Policy) -> Policy:
     return policy if isinstance(policy.fn, Partial) else replace(policy, fn=Partial(policy.fn))
 
 
-def consult(
-    policy: Policy, carry: Any, state: State, frame: Array, model: Model, solids: tuple[Solid, ...]
-) -> tuple[Any, Orders]:
+def call_policy(
+    policy: Policy,
+    carry: Any,
+    state: State,
+    frame: Array,
+    model: Model,
+    solids: tuple[CheckedCollider, ...],
+) -> tuple[Any, CheckedControl]:
     """The policy's next carry, and its control for this frame."""
     result = policy.fn(carry, state, frame)
     if not isinstance(result, tuple | list) or len(result) != 2:
@@ -128,8 +137,8 @@ def consult(
     return result[0], checked_control("The policy's control", result[1], model, solids, None)
 
 
-def ready_for(orders: Orders, state: State, solids: tuple[Solid, ...]) -> State:
-    """`state` with a place for each collider and gripper that `orders` moves."""
+def ready_for(control: CheckedControl, state: State, solids: tuple[CheckedCollider, ...]) -> State:
+    """`state` with a place for each collider and gripper that `control` moves."""
     if state.colliders is not None:
         shapes = [jax.tree.map(jnp.shape, solid.form) for solid in solids]
         if len(state.colliders) != len(solids) or any(
@@ -140,19 +149,53 @@ def ready_for(orders: Orders, state: State, solids: tuple[Solid, ...]) -> State:
                 "state.colliders records where controls left the colliders of another world. To "
                 "start from this world's, use dataclasses.replace(state, colliders=None)."
             )
-    if orders.colliders is not None:
+    if control.colliders is not None:
         left = state.colliders or (None,) * len(solids)
         forms = tuple(
             solid.form if form is None and moved is not None else form
-            for solid, form, moved in zip(solids, left, orders.colliders, strict=True)
+            for solid, form, moved in zip(solids, left, control.colliders, strict=True)
         )
         state = replace(state, colliders=forms)
-    if orders.grasps is not None:
-        grips = state.grips or tuple(new_grip(state.positions) for _ in orders.grasps)
-        if len(grips) != len(orders.grasps):
+    if control.grasps is not None:
+        grips = state.grips or tuple(new_grip(state.positions) for _ in control.grasps)
+        if len(grips) != len(control.grasps):
             raise ValueError(
-                f"The control has {len(orders.grasps)} grasps, but state.grips has {len(grips)}. "
+                f"The control has {len(control.grasps)} grasps, but state.grips has {len(grips)}. "
                 "Give one for each, or let all go with dataclasses.replace(state, grips=None)."
             )
         state = replace(state, grips=grips)
     return state
+
+
+class Targets(NamedTuple):
+    """Where pins and grippers take their vertices."""
+
+    pinned: Array
+    pins: Array | None
+    held: Array | None  # which vertices a gripper holds
+    carried: Array | None  # and where
+
+    def placed(self, others: Array, start: Array, at: Callable[[Array, Array], Array]) -> Array:
+        """`others`, but with `at(target, start)` for each vertex that has a target."""
+        if self.held is not None and self.carried is not None:
+            others = jnp.where(self.held[:, None], at(self.carried, start), others)
+        if self.pins is not None:
+            pins = at(self.pins, start[self.pinned])
+            others = others.at[self.pinned].set(pins, unique_indices=True)
+        return others
+
+    def reached(self, positions: Array) -> Array:
+        return self.placed(positions, positions, lambda target, _: target)
+
+
+def apply_control(control: CheckedControl, state: State, model: Model) -> tuple[State, Targets]:
+    """`state` with its grippers and colliders where `control` leaves them. The cloth stays."""
+    if state.grips and control.grasps:
+        free = model._tables.free[: len(state.positions)]
+        each = zip(state.grips, control.grasps, strict=True)
+        state = replace(state, grips=tuple(operate(*x, state.positions, free) for x in each))
+    if state.colliders and control.colliders:
+        moves = zip(state.colliders, control.colliders, strict=True)
+        state = replace(state, colliders=tuple(end or start for start, end in moves))
+    held, carried = holds(state.grips) if state.grips else (None, None)
+    return state, Targets(model.pinned, control.pin_positions, held, carried)

@@ -1,6 +1,7 @@
 """The report that comes with each result."""
 
 from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 import jax
 import numpy as np
@@ -32,19 +33,26 @@ class Diagnostics:
         grasp_torques: Its torque on each gripper, about the gripper's position, in N·m.
         converged: From `settle` alone: whether it found a stable rest.
         steps: From `settle` alone: how many steps it took.
+        crossings: From `settle` alone: the `count_crossings` of its result, with self-collision.
     """
 
-    finite: Bool[Array, "*frames"]
-    residual: Float[Array, "*frames"]
-    contacts_needed: Int[Array, "*frames"] = 0  # type: ignore[assignment]
+    finite: Bool[Array, "*#frames"]
+    residual: Float[Array, "*#frames"]
+    contacts_needed: Int[Array, "*#frames"] = 0  # type: ignore[assignment]
     _: KW_ONLY
-    overflow: Bool[Array, "*frames"] = False  # type: ignore[assignment]
-    inside: Int[Array, "*frames"] = 0  # type: ignore[assignment]
+    overflow: Bool[Array, "*#frames"] = False  # type: ignore[assignment]
+    inside: Int[Array, "*#frames"] = 0  # type: ignore[assignment]
     pin_forces: Float[Array, "*frames pins 3"] | None = None
     grasp_forces: Float[Array, "*frames grippers 3"] | None = None
     grasp_torques: Float[Array, "*frames grippers 3"] | None = None
     converged: Bool[Array, ""] | None = None
     steps: Int[Array, ""] | None = None
+    crossings: Int[Array, ""] | None = None
+
+    @staticmethod
+    def of(**facts: Any) -> "Diagnostics":
+        """A report of just these fields, to ask for their `problems`. The others are sound."""
+        return Diagnostics(**{"finite": True, "residual": 0.0, **facts})
 
     def problems(self, *, tolerance: float = FAR_SOFTER) -> list[str]:
         """What went wrong in any frame or member of a batch, each with its remedy.
@@ -74,6 +82,15 @@ class Diagnostics:
             )
         if not np.all(report.finite):
             found.append("The cloth's state is not finite. Check the units of mesh and material.")
+        elif crossings := report.crossings is not None and np.max(report.crossings):
+            counted = f"{crossings:,} crossings of an edge and a face"
+            found.append(
+                f"The cloth starts through itself, with {counted}. Self-collision does not undo "
+                "them: move the layers apart."
+                if report.converged is None
+                else f"settle ended with {counted}, since it does not keep layers apart. Use a "
+                "rollout with drag for cloth that rests on itself."
+            )
         elif report.converged is not None and not np.all(report.converged):
             found.append(
                 f"settle did not converge in {np.max(np.asarray(report.steps)):,} steps: "

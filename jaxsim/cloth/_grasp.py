@@ -8,11 +8,10 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxsim import _checks
 from jaxsim._checks import Numbers
 from jaxsim._trees import register_distinct
 from jaxsim.cloth import _rotations
-from jaxsim.cloth._colliders import checked_rotation, frame_axis
+from jaxsim.cloth._fields import LENGTH, ROTATION, VECTOR, Field
 
 
 @register_distinct
@@ -96,22 +95,16 @@ def checked_grasp(name: str, grasp: Grasp, frames: int | None, dtype: Any) -> Gr
     if not isinstance(grasp, Grasp):
         raise TypeError(f"{name} must be a Grasp, but it is a {type(grasp).__name__}.")
 
-    def checked(key: str, shape: tuple[int, ...], sign: _checks.Sign | None = None) -> Array:
-        label, value = f"{name}.{key}", getattr(grasp, key)
-        leading = frame_axis(value, len(shape), frames)
-        if key == "closed":
-            value = jax.tree.map(_as_number, value)
-        if key == "rotation":
-            array = checked_rotation(label, value, (*leading, *shape), dtype)
-        else:
-            array = _checks.floats(label, value, (*leading, *shape), dtype=dtype, sign=sign)
-        return array if leading or frames is None else array[None]
+    def checked(key: str, field: Field) -> Array:
+        value = getattr(grasp, key)
+        value = jax.tree.map(_as_number, value) if key == "closed" else value
+        return field.by_frame(f"{name}.{key}", value, field.shape_for(value), frames, dtype)
 
     return Grasp(
-        checked("position", (3,)),
-        checked("rotation", (3,)),
-        checked("radius", (), "positive"),
-        checked("closed", ()),
+        checked("position", VECTOR),
+        checked("rotation", ROTATION),
+        checked("radius", LENGTH),
+        checked("closed", Field(())),
     )
 
 

@@ -1,32 +1,12 @@
 """The forces that a cloth puts on its pins and grippers."""
 
-from collections.abc import Sequence
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxsim.cloth._constraints import from_first_corner
 from jaxsim.cloth._grasp import Grip
 from jaxsim.cloth._model import Model
-from jaxsim.cloth._system import System
-
-
-def constraint_forces(
-    system: System, anchor_edges: Sequence[Array], offsets: Array, multipliers: Sequence[Array]
-) -> Array:
-    """The force in N that `multipliers` put on each vertex, free or not."""
-
-    def strains(offsets: Array) -> list[Array]:
-        return [
-            kind.evaluate(
-                kind.strain_and_stress, edges + from_first_corner(kind.colouring.corners(offsets))
-            )[0]
-            for kind, edges in zip(system.constraints, anchor_edges, strict=True)
-        ]
-
-    return jax.vjp(strains, offsets)[1]([x / system.scale for x in multipliers])[0]
 
 
 def on_holders(

@@ -10,12 +10,12 @@ from jaxtyping import Array, Float
 
 from jaxsim import _checks
 from jaxsim._checks import Numbers
-from jaxsim.cloth._constraints import edges_of
-from jaxsim.cloth._materials import Material, bends, checked_material
+from jaxsim.cloth._elasticity.element import edges_of
+from jaxsim.cloth._elasticity.materials import Material, bends, checked_material
+from jaxsim.cloth._elasticity.rest import lay_flat, triangle_edges
+from jaxsim.cloth._elasticity.system import assemble
 from jaxsim.cloth._model import Model, State, to_columns
-from jaxsim.cloth._rest import lay_flat, triangle_edges
 from jaxsim.cloth._scene import checked_model, checked_scene
-from jaxsim.cloth._system import assemble
 from jaxsim.cloth._world import World
 
 
@@ -93,12 +93,9 @@ def energies(model: Model, material: Material, world: World, state: State) -> En
 
 @jax.jit
 def _strain(model: Model, positions: Array) -> Strain:
-    flat = lay_flat(model)
-    base, foot, height, warp = jax.tree.map(lambda x: x[(None,) * (positions.ndim - 2)], flat)
-    one, other = triangle_edges(positions, model.faces)
-    fu = one * (1 / base)
-    fv = (other - fu * foot) * (1 / height)
-    fu, fv = fu * warp[0] + fv * warp[1], fv * warp[0] - fu * warp[1]
+    inverse = lay_flat(model).inverse_along_warp()
+    inverse = jax.tree.map(lambda x: x[(None,) * (positions.ndim - 2)], inverse)
+    fu, fv = inverse.times(*triangle_edges(positions, model.faces))
     uu, vv, uv, normal = fu.dot(fu), fv.dot(fv), fu.dot(fv), fu.cross(fv)
     area, most = _root(normal.dot(normal)), _root((uu + vv) / 2 + _root((uu - vv) ** 2 / 4 + uv**2))
     result = Strain(major=most - 1, minor=area / jnp.where(most > 0, most, 1) - 1)
@@ -116,9 +113,9 @@ def _energies(
     system = assemble(model, material, jnp.ones_like(state.time), bends=hinged)
     positions, velocities = to_columns(state.positions), to_columns(state.velocities)
     stored = [jnp.zeros_like(state.time)] * 2
-    for i, kind in enumerate(system.constraints):
-        energy = kind.evaluate(kind.energy, edges_of(kind.colouring, positions))
-        stored[i] = jnp.sum(energy) / system.scale
+    for element in system.elements:
+        energy = element.evaluate(element.energy, edges_of(element.colouring, positions))
+        stored[element.bends] += jnp.sum(energy) / system.scale
     return Energies(
         stretch=stored[0],
         bending=stored[1],

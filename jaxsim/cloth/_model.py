@@ -11,20 +11,20 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxsim import _checks
 from jaxsim._checks import Numbers
-from jaxsim.cloth._band import Band, find_band
-from jaxsim.cloth._colliders import Form
-from jaxsim.cloth._colouring import Colouring, colour, padded_size
-from jaxsim.cloth._cut import Cut, checked_pattern, find_cut, pattern_rows
-from jaxsim.cloth._elements import Elements, list_elements, median_edge
+from jaxsim._limits import MAX_CONTACTS
+from jaxsim.cloth._contact.colliders.base import Form
+from jaxsim.cloth._contact.features import Features, list_features, median_edge
 from jaxsim.cloth._grasp import Grip
-from jaxsim.cloth._topology import find_topology
+from jaxsim.cloth._layout.colouring import Colouring, colour, padded_size
+from jaxsim.cloth._layout.cut import Cut, checked_pattern, find_cut, pattern_rows
+from jaxsim.cloth._layout.topology import find_topology
+from jaxsim.cloth._statics.banded import Band, find_band
 from jaxsim.geometry import Mesh
 
 # The default thickness, in median edges.
 _THICKNESS = 0.2
 # The default room for pairs, per vertex. A sheet folded twice needs about 13.
 _CONTACTS_PER_VERTEX = 48
-MOST_CONTACTS = 2**27
 
 
 class _Tables(NamedTuple):
@@ -60,12 +60,12 @@ class Model:
     _: KW_ONLY
     thickness: Float[Array, ""]
     pattern: Float[Array, "k 2"] | None = None
-    _elements: Elements | None = None
+    _features: Features | None = None
 
     @property
     def max_contacts(self) -> int:
         """The room for pairs in self-collision, or 0 without it."""
-        return 0 if self._elements is None else self._elements.capacity
+        return 0 if self._features is None else self._features.capacity
 
 
 @jax.tree_util.register_dataclass
@@ -164,7 +164,7 @@ def build(
         tables,
         thickness=checked_thickness("thickness", thickness, vertices.dtype, bool(capacity)),
         pattern=None if layout is None else jnp.asarray(layout),
-        _elements=list_elements(points, triangles, capacity) if capacity else None,
+        _features=list_features(points, triangles, capacity) if capacity else None,
     )
 
 
@@ -194,9 +194,9 @@ def _capacity(self_collision: bool, max_contacts: int | None, vertex_count: int)
             f"max_contacts is {max_contacts}, but only self-collision uses it. "
             "Add self_collision=True, or leave max_contacts out."
         )
-    if _checks.count("max_contacts", max_contacts) > MOST_CONTACTS:
+    if _checks.count("max_contacts", max_contacts) > MAX_CONTACTS:
         raise ValueError(
-            f"max_contacts must be at most {MOST_CONTACTS:,}, but it is {max_contacts:,}. "
+            f"max_contacts must be at most {MAX_CONTACTS:,}, but it is {max_contacts:,}. "
             "A smaller thickness needs fewer."
         )
     return int(max_contacts)

@@ -1,5 +1,6 @@
 """Frames of simulation: `step` and `rollout`."""
 
+import warnings
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any, Literal
@@ -11,24 +12,26 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 from jaxsim import _alarm, _checks
-from jaxsim.cloth._accuracy import checked_solver, needed_substeps
+from jaxsim._checks import known_zero
+from jaxsim.cloth._contact.crossings import count_crossings
 from jaxsim.cloth._controls import (
+    CheckedControl,
     Control,
-    Orders,
     Policy,
+    call_policy,
     checked_control,
     checked_policy,
-    consult,
     ready_for,
 )
-from jaxsim.cloth._crossings import warn_of_crossed_start
 from jaxsim.cloth._diagnostics import FAR_SOFTER, Diagnostics
+from jaxsim.cloth._elasticity.materials import Material, bends, checked_material
 from jaxsim.cloth._frame import Options, frame_function
-from jaxsim.cloth._materials import Material, bends, checked_material, known_zero
 from jaxsim.cloth._model import Model, State
 from jaxsim.cloth._scene import checked_scene
-from jaxsim.cloth._solver import block_length
-from jaxsim.cloth._world import Surroundings, World
+from jaxsim.cloth._solvers import SolverName, named_solver
+from jaxsim.cloth._solvers.blocks import block_length
+from jaxsim.cloth._substeps import needed_substeps
+from jaxsim.cloth._world import CheckedWorld, World
 
 # Reverse mode keeps the state at the start of each block while that takes fewer bytes than
 # this. Beyond it, it keeps one state a frame and simulates each frame once more.
@@ -63,19 +66,19 @@ def step(
     iterations: int = 1,
     control: Control | None = None,
     report_forces: bool = False,
-    solver: Literal["xpbd", "explicit", "global", "auto"] = "xpbd",
+    solver: SolverName = "xpbd",
     derivative: Literal["exact", "smooth"] = "exact",
     check: bool = True,
 ) -> tuple[State, Diagnostics]:
     """Advance by one frame. The arguments are as for `rollout`, with no frame axis on `control`."""
     given = model, material
     model, surroundings, state = checked_scene(model, world, state)
-    orders = checked_control("control", control, model, surroundings.solids, None)
-    orders = jax.tree.map(lambda value: value[None], orders)
+    control_arrays = checked_control("control", control, model, surroundings.solids, None)
+    control_arrays = jax.tree.map(lambda value: value[None], control_arrays)
     checked = checked_material(material, model)
     substeps = needed_substeps(*given, frame_dt, solver) if substeps is None else substeps
     options = _options(material, substeps, iterations, report_forces, solver, derivative)
-    trajectory = _run(model, checked, surroundings, state, orders, frame_dt, 1, options)
+    trajectory = _run(model, checked, surroundings, state, control_arrays, frame_dt, 1, options)
     if check:
         _warn_of_trouble(model, state, trajectory.diagnostics, options)
     return trajectory.final_state, jax.tree.map(lambda value: value[0], trajectory.diagnostics)
@@ -94,7 +97,7 @@ def rollout(
     controls: Control | Policy | None = None,
     gradient_window: int | None = None,
     report_forces: bool = False,
-    solver: Literal["xpbd", "explicit", "global", "auto"] = "xpbd",
+    solver: SolverName = "xpbd",
     derivative: Literal["exact", "smooth"] = "exact",
     check: bool = True,
 ) -> Trajectory:
@@ -134,7 +137,7 @@ def rollout(
     window = None if gradient_window is None else _checks.count("gradient_window", gradient_window)
     given = model, material
     model, surroundings, state = checked_scene(model, world, state)
-    orders = (
+    control_arrays = (
         checked_policy(controls)
         if isinstance(controls, Policy)
         else checked_control("controls", controls, model, surroundings.solids, frames)
@@ -142,7 +145,9 @@ def rollout(
     checked = checked_material(material, model)
     substeps = needed_substeps(*given, frame_dt, solver) if substeps is None else substeps
     options = _options(material, substeps, iterations, report_forces, solver, derivative)
-    motion = _run(model, checked, surroundings, state, orders, frame_dt, frames, options, window)
+    motion = _run(
+        model, checked, surroundings, state, control_arrays, frame_dt, frames, options, window
+    )
     if check:
         _warn_of_trouble(model, state, motion.diagnostics, options)
     return motion
@@ -160,11 +165,10 @@ def _options(
         raise ValueError(f'derivative must be "exact" or "smooth", but it is {derivative!r}.')
     return Options(
         substeps=_checks.count("substeps", substeps),
-        iterations=_checks.count("iterations", iterations),
         bends=bends(material),
         damps=not known_zero(material.damping),
         report_forces=bool(report_forces),
-        solver=checked_solver(solver),
+        solver=named_solver(solver, iterations=iterations),
         smooth=derivative == "smooth",
     )
 
@@ -172,9 +176,9 @@ def _options(
 def _run(
     model: Model,
     material: Material,
-    surroundings: Surroundings,
+    surroundings: CheckedWorld,
     state: State,
-    controls: Orders | Policy,
+    controls: CheckedControl | Policy,
     frame_dt: ArrayLike,
     frames: int,
     options: Options,
@@ -197,19 +201,19 @@ def _run(
 def _warn_of_trouble(
     model: Model, start: State, diagnostics: Diagnostics, options: Options
 ) -> None:
-    trouble, worst = _worst(start.time, diagnostics, options.solver)
+    trouble, worst = _worst(start.time, diagnostics, options.solver.peaks)
     _alarm.warn_if(trouble, Diagnostics.problems, worst)
     if model.max_contacts and not _checks.is_traced((start, diagnostics)) and start.time == 0:
-        warn_of_crossed_start(model, start.positions)
+        crossings = count_crossings(model, start.positions)
+        for problem in Diagnostics.of(crossings=crossings).problems():
+            warnings.warn(problem, stacklevel=3)
 
 
-@partial(jax.jit, static_argnames="solver")
-def _worst(time: Array, frames: Diagnostics, solver: str) -> tuple[Array, Diagnostics]:
+@partial(jax.jit, static_argnames="peaks")
+def _worst(time: Array, frames: Diagnostics, peaks: float) -> tuple[Array, Diagnostics]:
     """Whether to warn, and the worst of each field. A NaN needs no warning to be noticed."""
     residuals = lax.stop_gradient(jnp.where(frames.finite, frames.residual, 0))
-    # It peaks for a frame at a hard blow, and for the global solver whenever the cloth turns round.
-    lasting = 0.5 if solver == "global" else 0.1
-    soft = jnp.sum(residuals > FAR_SOFTER, dtype=jnp.int32) > int(lasting * len(residuals))
+    soft = jnp.sum(residuals > FAR_SOFTER, dtype=jnp.int32) > int(peaks * len(residuals))
     residual = jnp.where(soft, residuals.max(), 0)
     inside, overflow = jnp.where(time == 0, frames.inside[0], 0), frames.overflow.any()
     worst = Diagnostics(
@@ -222,9 +226,9 @@ def _worst(time: Array, frames: Diagnostics, solver: str) -> tuple[Array, Diagno
 def _rollout(
     model: Model,
     material: Material,
-    surroundings: Surroundings,
+    surroundings: CheckedWorld,
     state: State,
-    controls: Orders | Policy,
+    controls: CheckedControl | Policy,
     frame_dt: Array,
     *,
     frames: int,
@@ -236,13 +240,13 @@ def _rollout(
     inputs: Any
     if isinstance(controls, Policy):
         carry, inputs = controls.carry, jnp.arange(frames, dtype=jnp.int32)
-        choose = partial(consult, controls, model=model, solids=solids)
+        choose = partial(call_policy, controls, model=model, solids=solids)
         outline = jax.eval_shape(choose, carry, state, jnp.int32(0))[1]
     else:
         outline, (leaves, structure) = controls, jax.tree.flatten(controls)
         inputs = [leaf if len(leaf) == frames else None for leaf in leaves]
 
-        def choose(carry: None, state: State, row: list) -> tuple[None, Orders]:  # type: ignore[misc]
+        def choose(carry: None, state: State, row: list) -> tuple[None, CheckedControl]:  # type: ignore[misc]
             values = (leaf[0] if x is None else x for leaf, x in zip(leaves, row, strict=True))
             return None, jax.tree.unflatten(structure, values)
 
@@ -252,8 +256,8 @@ def _rollout(
     def frame(before: tuple[Any, State], given: tuple[Array, Any, Any]) -> tuple[tuple, tuple]:
         if window is not None:
             before = before[0], _cut_derivative(before[1], given[2], window)
-        carry, orders = choose(*before, given[1])
-        after, diagnostics = advance(before[1], orders)
+        carry, control_arrays = choose(*before, given[1])
+        after, diagnostics = advance(before[1], control_arrays)
         return (carry, replace(after, time=given[0])), (
             after.positions,
             after.velocities,

@@ -8,8 +8,9 @@ import jax
 import jax.numpy as jnp
 
 from jaxsim import _checks
+from jaxsim.cloth._elasticity.materials import Material, checked_material
 from jaxsim.cloth._model import Model, State, checked_thickness
-from jaxsim.cloth._world import Surroundings, World, checked_world
+from jaxsim.cloth._world import CheckedWorld, World, checked_world
 
 
 def checked_model(model: Model, dtype: Any = None) -> Model:
@@ -32,7 +33,7 @@ def checked_model(model: Model, dtype: Any = None) -> Model:
     return replace(model, rest_positions=rest, thickness=thickness, pattern=pattern)
 
 
-def checked_scene(model: Model, world: World, state: State) -> tuple[Model, Surroundings, State]:
+def checked_scene(model: Model, world: World, state: State) -> tuple[Model, CheckedWorld, State]:
     """All three in the dtype of `state.positions`."""
     if not isinstance(state, State):
         checked_model(model)
@@ -55,3 +56,11 @@ def checked_scene(model: Model, world: World, state: State) -> tuple[Model, Surr
         grips=grips,
     )
     return model, checked_world(world, model.thickness), state
+
+
+def check_scene(model: Model, material: Material, world: World, state: State) -> None:
+    """Raise what `step` would for these four, without simulating.
+
+    Under `jit` only shapes can be checked, so call this first to have the values checked too.
+    """
+    checked_material(material, checked_scene(model, world, state)[0])

@@ -7,29 +7,33 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from jaxsim import _checks
+from jaxsim._checks import known_zero
 from jaxsim._double import from_bits, in_double, to_bits
-from jaxsim.cloth._colliders import Solid
-from jaxsim.cloth._controls import Control, Orders, checked_control, ready_for
-from jaxsim.cloth._crossings import count_crossings
+from jaxsim.cloth._contact.barrier import FINEST_WIDTH, ContactBarrier
+from jaxsim.cloth._contact.colliders.base import CheckedCollider, Obstacle
+from jaxsim.cloth._contact.crossings import count_crossings
+from jaxsim.cloth._controls import (
+    CheckedControl,
+    Control,
+    apply_control,
+    checked_control,
+    ready_for,
+)
 from jaxsim.cloth._diagnostics import Diagnostics
-from jaxsim.cloth._grasp import holds, operate
+from jaxsim.cloth._elasticity.materials import Material, bends, checked_material
+from jaxsim.cloth._elasticity.rest import lay_flat
+from jaxsim.cloth._elasticity.system import assemble
 from jaxsim.cloth._holders import on_holders
-from jaxsim.cloth._implicit import resting_positions
-from jaxsim.cloth._materials import Material, bends, checked_material, known_zero
 from jaxsim.cloth._model import Model, State, to_columns
-from jaxsim.cloth._newton import Rest, find_rest
-from jaxsim.cloth._obstacles import connect, obstacle
-from jaxsim.cloth._rest import lay_flat
 from jaxsim.cloth._scene import checked_scene
-from jaxsim.cloth._statics import Statics, net_forces
-from jaxsim.cloth._system import assemble
-from jaxsim.cloth._walls import FINEST_HOVER, Walls
+from jaxsim.cloth._statics.derivative import resting_positions
+from jaxsim.cloth._statics.energy import Statics, net_forces
+from jaxsim.cloth._statics.newton import Rest, find_rest
 from jaxsim.cloth._wind import Wind
-from jaxsim.cloth._world import Surroundings, World
+from jaxsim.cloth._world import CheckedWorld, World
 
 #: The most that the stiffness matrix may take. Its factor takes as much again.
 MAX_MATRIX_BYTES = 2**30
@@ -41,7 +45,7 @@ class _Problem(NamedTuple):
     model: Model
     material: Material
     gravity: Array
-    solids: tuple[Solid, ...]
+    solids: tuple[CheckedCollider, ...]
     softness: Array | None
     forces: Array | None
     held: Array | None
@@ -85,7 +89,7 @@ def settle(
     """
     model, surroundings, state = checked_scene(model, world, state)
     checked = checked_material(material, model)
-    orders = checked_control("control", control, model, surroundings.solids, None)
+    arrays = checked_control("control", control, model, surroundings.solids, None)
     flow = world.wind.velocity if isinstance(world.wind, Wind) else world.wind
     if flow is not None and (callable(flow) or not known_zero(flow)):
         raise ValueError(
@@ -99,11 +103,11 @@ def settle(
             "vertices. Use a coarser mesh, or a rollout with drag."
         )
     steps = jnp.int32(min(_checks.count("max_steps", max_steps), 2**30))
-    result, diagnostics, crossings = _settle(
-        model, checked, surroundings._replace(wind=None), state, orders, steps, bends(material)
+    result, diagnostics = _settle(
+        model, checked, surroundings._replace(wind=None), state, arrays, steps, bends(material)
     )
     if not _checks.is_traced((result, diagnostics)):
-        for trouble in _troubles(diagnostics, int(crossings)):
+        for trouble in diagnostics.problems():
             warnings.warn(trouble, stacklevel=2)
     return result, diagnostics
 
@@ -112,23 +116,18 @@ def settle(
 def _settle(
     model: Model,
     material: Material,
-    world: Surroundings,
+    world: CheckedWorld,
     state: State,
-    orders: Orders,
+    control: CheckedControl,
     max_steps: Array,
     hinged: bool,
-) -> tuple[State, Diagnostics, Array]:
-    state = _obeying(orders, ready_for(orders, state, world.solids), model)
+) -> tuple[State, Diagnostics]:
+    state, targets = apply_control(control, ready_for(control, state, world.solids), model)
     forms = state.colliders or (None,) * len(world.solids)
     solids = tuple(replace(s, form=f or s.form) for s, f in zip(world.solids, forms, strict=True))
-    held, targets = None, state.positions
-    if state.grips:
-        held, carried = holds(state.grips)
-        targets = jnp.where(held[:, None], carried, targets)
-    if orders.pin_positions is not None:
-        targets = targets.at[model.pinned].set(orders.pin_positions, unique_indices=True)
+    held, goals = targets.held, targets.reached(state.positions)
     problem = _Problem(
-        model, material, world.gravity, solids, world.softness, orders.forces, held, targets
+        model, material, world.gravity, solids, world.softness, control.forces, held, goals
     )
 
     dtype = state.positions.dtype
@@ -145,22 +144,11 @@ def _settle(
         inside=rest.inside,
         converged=rest.converged & (crossings == 0),
         steps=rest.steps,
+        crossings=crossings,
         **on_holders(model, state.grips, positions, forces),
     )
     still = jnp.zeros_like(positions)
-    return replace(state, positions=positions, velocities=still), diagnostics, crossings
-
-
-def _obeying(orders: Orders, state: State, model: Model) -> State:
-    """`state` with its grippers and colliders where `orders` leaves them."""
-    if state.grips and orders.grasps:
-        free = model._tables.free[: len(state.positions)]
-        each = zip(state.grips, orders.grasps, strict=True)
-        state = replace(state, grips=tuple(operate(*x, state.positions, free) for x in each))
-    if state.colliders and orders.colliders:
-        moves = zip(state.colliders, orders.colliders, strict=True)
-        state = replace(state, colliders=tuple(end or start for start, end in moves))
-    return state
+    return replace(state, positions=positions, velocities=still), diagnostics
 
 
 def _statics(problem: _Problem, hinged: bool) -> Statics:
@@ -169,13 +157,13 @@ def _statics(problem: _Problem, hinged: bool) -> Statics:
     loads = problem.gravity[:, None] * system.mass[None]
     if problem.forces is not None:
         loads += to_columns(problem.forces)
-    obstacles = tuple(obstacle(x, connect(x), x.form, None) for x in problem.solids)
+    obstacles = tuple(Obstacle.of(x, x.kind._connect(x), x.form, None) for x in problem.solids)
     return Statics(
-        tuple(replace(x, stiffness=x.stiffness / system.scale) for x in system.constraints),
+        tuple(replace(x, stiffness=x.stiffness / system.scale) for x in system.elements),
         system.mass,
         system.free,
         loads,
-        Walls(obstacles, problem.softness),
+        ContactBarrier(obstacles, problem.softness),
         to_columns(problem.targets),
         model._tables.band,
     )
@@ -192,7 +180,7 @@ def _read(problem: _Problem, rest: Rest, *, hinged: bool) -> tuple[Array, Array]
     """The positions, and the forces that the holders bear, with derivatives."""
     statics, rest = _statics(problem, hinged), _exactly(from_bits, rest)
     positions = resting_positions(statics, rest)
-    forces = net_forces(statics, positions, rest.recent, FINEST_HOVER)
+    forces = net_forces(statics, positions, rest.recent, FINEST_WIDTH)
     return positions.T[: len(problem.targets)], forces.T[: len(problem.targets)]
 
 
@@ -200,13 +188,3 @@ def _exactly(convert: Any, rest: Rest) -> Rest:
     """Convert the parts of `rest` that must not be rounded."""
     kept = {name: getattr(rest, name) for name in ("positions", "stiffness", "inertia")}
     return rest._replace(**jax.tree.map(convert, kept))
-
-
-def _troubles(diagnostics: Diagnostics, crossings: int) -> list[str]:
-    if not (crossings and diagnostics.finite):
-        return diagnostics.problems()
-    return [
-        *replace(diagnostics, converged=None).problems(tolerance=np.inf),
-        f"settle ended with {crossings:,} crossings of an edge and a face, since it does not "
-        "keep layers apart. Use a rollout with drag for cloth that rests on itself.",
-    ]

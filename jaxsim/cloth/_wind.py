@@ -15,11 +15,12 @@ from jaxsim import _checks
 from jaxsim._checks import Numbers
 from jaxsim._fusion import materialize
 from jaxsim._trees import register_distinct
-from jaxsim.cloth._colouring import Colouring
-from jaxsim.cloth._contact import Moment
+from jaxsim._vectors import Vec3
+from jaxsim.cloth._contact.colliders.base import Instant
+from jaxsim.cloth._kernels import inverse_root, stage, stage_vectors, vec
+from jaxsim.cloth._layout.colouring import Colouring
+from jaxsim.cloth._layout.permute import permute
 from jaxsim.cloth._model import to_columns
-from jaxsim.cloth._permute import permute
-from jaxsim.cloth._vectors import Vec, inverse_root, stage, stage_vectors, vec
 
 #: A velocity in m/s, or a function from one point and the time to the velocity there.
 Flow: TypeAlias = Numbers | Callable[[Array, Array], Numbers]
@@ -90,24 +91,24 @@ class Air(NamedTuple):
     vertex_count: int
 
 
-def flow_at(air: Air, moment: Moment, dt: Array) -> Array:
+def flow_at(air: Air, instant: Instant, dt: Array) -> Array:
     """The air's velocity during a substep: one column, or one for each vertex."""
     flow = air.wind.velocity
     if not callable(flow):
         return jnp.asarray(flow)[:, None]
-    time = air.time + moment.progress * air.frame_dt + dt / 2
+    time = air.time + instant.progress * air.frame_dt + dt / 2
 
     def at(point: Array) -> Array:
         return _checks.floats("world.wind's result", flow(point, time), (3,), dtype=point.dtype)
 
-    points = (moment.anchor + moment.start).T[: air.vertex_count]
+    points = (instant.anchor + instant.start).T[: air.vertex_count]
     return materialize(to_columns(jax.vmap(at)(points)))
 
 
-def wind_forces(air: Air, moment: Moment, velocities: Array, dt: Array) -> Array:
+def wind_forces(air: Air, instant: Instant, velocities: Array, dt: Array) -> Array:
     """The force on each vertex."""
-    passing = flow_at(air, moment, dt) - velocities
-    state = materialize(jnp.concatenate([moment.anchor + moment.start, passing]))
+    passing = flow_at(air, instant, dt) - velocities
+    state = materialize(jnp.concatenate([instant.anchor + instant.start, passing]))
     return _forces(replace(air.wind, velocity=()), air.triangles, state, air.density / dt)
 
 
@@ -123,7 +124,7 @@ def _forces(wind: Wind, triangles: Colouring, state: Array, most: Array) -> Arra
     return materialize(gathered.sum(axis=0))
 
 
-def corner_force(wind: Wind, edges: tuple[Vec, ...], passing: Vec, most: Array) -> Vec:
+def corner_force(wind: Wind, edges: tuple[Vec3, ...], passing: Vec3, most: Array) -> Vec3:
     """On each corner of triangles with these `edges`, which the air is `passing` at a velocity.
 
     `most` is the cloth's density over the substep. A triangle that took more force than that per

@@ -8,9 +8,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxsim import _checks
-from jaxsim._checks import Numbers
-from jaxsim.cloth._colliders import Collider, Solid, checked_collider
-from jaxsim.cloth._materials import known_zero
+from jaxsim._checks import Numbers, known_zero
+from jaxsim.cloth._contact.colliders.base import CheckedCollider, Collider, checked_collider
 from jaxsim.cloth._wind import Flow, Wind, checked_wind
 
 
@@ -37,18 +36,18 @@ class World:
     self_friction: ArrayLike = 0.5
 
 
-class Surroundings(NamedTuple):
+class CheckedWorld(NamedTuple):
     """A `World` with each value validated and made an array."""
 
     gravity: Array
-    solids: tuple[Solid, ...]
+    solids: tuple[CheckedCollider, ...]
     drag: Array
     wind: Wind | None
     softness: Array | None
     self_friction: Array
 
 
-def checked_world(world: World, thickness: Array) -> Surroundings:
+def checked_world(world: World, thickness: Array) -> CheckedWorld:
     """`thickness` is the colliders' default, and sets the dtype."""
     if not isinstance(world, World):
         raise TypeError(f"world must be a World, but it is a {type(world).__name__}.")
@@ -64,7 +63,7 @@ def checked_world(world: World, thickness: Array) -> Surroundings:
         return _checks.floats(f"world.{field}", value, (), dtype=dtype, sign="non-negative")
 
     softness = None if world.softness is None else number("softness")
-    return Surroundings(
+    return CheckedWorld(
         _checks.floats("world.gravity", world.gravity, (3,), dtype=dtype),
         tuple(
             checked_collider(f"world.colliders[{index}]", collider, thickness)

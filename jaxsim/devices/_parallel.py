@@ -11,6 +11,7 @@ from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec, use_a
 
 from jaxsim import _checks, _trees
 from jaxsim._callback import Callback, trace
+from jaxsim._chunking import in_chunks
 
 _WHOLE = PartitionSpec()
 
@@ -71,11 +72,7 @@ def _map(layout: NamedSharding, size: int, chunk: int | None, fn: Callback, batc
         return jnp.concatenate([x, copies]) if spare else x
 
     def on_device(fn: Callback, items: Any) -> Any:
-        if rounds == 1:
-            return jax.vmap(fn)(items)
-        chunks = jax.tree.map(lambda x: x.reshape(rounds, width, *x.shape[1:]), items)
-        results = lax.map(jax.checkpoint(jax.vmap(fn), prevent_cse=False), chunks)
-        return jax.tree.map(lambda x: x.reshape(rounds * width, *x.shape[2:]), results)
+        return in_chunks(jax.vmap(fn), (items,), max(width, 1))
 
     # With the check on, every loop in `fn` would have to declare which values differ by device.
     split = PartitionSpec(layout.mesh.axis_names)

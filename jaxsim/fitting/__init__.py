@@ -1,21 +1,25 @@
 """Whole fitting jobs."""
 
-from jaxsim.fitting._clouds import CloudFit, fabric_from_clouds
 from jaxsim.fitting._experiment import Experiment, Hold
-from jaxsim.fitting._measured import MeasuredFabric, fabric_from_tests
+from jaxsim.fitting._film import film
+from jaxsim.fitting._from_clouds import CloudFit, fabric_from_clouds
+from jaxsim.fitting._from_tests import MeasuredFabric, fabric_from_tests
+from jaxsim.fitting._from_tracks import FabricFit, fabric_from_trajectory
+from jaxsim.fitting._from_video import VideoFit, fabric_from_video
 from jaxsim.fitting._prediction import Comparison, compare, predict
-from jaxsim.fitting._result import FittedParameter
+from jaxsim.fitting._result import Fit, FittedParameter
 from jaxsim.fitting._scaling import rescaled
+from jaxsim.fitting._simulators.strips import SimulatedCurve, simulate_tests
 from jaxsim.fitting._storage import load_experiment, save_experiment
-from jaxsim.fitting._strips import SimulatedCurve, simulate_tests
-from jaxsim.fitting._trajectory import FabricFit, fabric_from_trajectory
-from jaxsim.fitting._video import VideoFit, fabric_from_video
+from jaxsim.fitting._unknowns import PARAMETERS
 
 __all__ = [
+    "PARAMETERS",
     "CloudFit",
     "Comparison",
     "Experiment",
     "FabricFit",
+    "Fit",
     "FittedParameter",
     "Hold",
     "MeasuredFabric",
@@ -26,6 +30,7 @@ __all__ = [
     "fabric_from_tests",
     "fabric_from_trajectory",
     "fabric_from_video",
+    "film",
     "load_experiment",
     "predict",
     "rescaled",

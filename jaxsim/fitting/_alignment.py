@@ -8,7 +8,7 @@ from jaxsim.fitting._experiment import Experiment, as_seen, rotation_matrix
 from jaxsim.fitting._grippers import GripperSpline
 from jaxsim.fitting._observations.clouds import Clouds
 from jaxsim.fitting._observations.surface import closest_points
-from jaxsim.fitting._simulation import Motion
+from jaxsim.fitting._simulators.motion import Motion
 
 #: How far either way from its guess the delay is looked for, in s.
 DELAY_REACH = 1.1

@@ -20,6 +20,8 @@ class GripperSpline:
         from scipy.interpolate import CubicHermiteSpline
 
         self.times, self._closed = np.asarray(path.times, np.float64), np.asarray(path.closed, bool)
+        #: Its samples.
+        self.path = self.times, np.asarray(path.positions), np.asarray(path.rotations), self._closed
         rows = np.column_stack([self.times - self.times[0], path.positions, path.rotations])
         rows = _without_bursts(rows)
         # Straight lines would jerk the cloth at each sample. These are Catmull and Rom's slopes,
@@ -81,7 +83,7 @@ def covered(times: np.ndarray, grippers: Sequence[GripperSpline], reach: float =
         inside &= (times >= first - slack) & (times <= last + slack)
         if not inside.any():
             raise ValueError(
-                f"The gripper's path runs from {first:.3f} to {last:.3f} s, but the clouds from "
+                f"The gripper's path runs from {first:.3f} to {last:.3f} s, but the frames from "
                 f"{times[0]:.3f} to {times[-1]:.3f} s. Put them on one clock, or give the delay: "
                 f"{times[0] - first:.3f} s more would make them start together."
             )

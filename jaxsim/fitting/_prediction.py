@@ -11,7 +11,8 @@ from jaxsim.fitting._experiment import Experiment, as_seen
 from jaxsim.fitting._grippers import checked_grippers
 from jaxsim.fitting._observations.clouds import checked_times, sampled
 from jaxsim.fitting._observations.surface import closest_points
-from jaxsim.fitting._simulation import LONGEST, Schedule, simulate
+from jaxsim.fitting._simulators.motion import Drive, simulate
+from jaxsim.fitting._simulators.schedule import LONGEST, Schedule
 from jaxsim.fitting._warnings import empty_grip, motion_troubles
 
 _MOST_POINTS = 4096
@@ -46,7 +47,7 @@ def predict(
     experiment's `delay`, `camera_shift` and `camera_turn` with zeros.
 
     Args:
-        experiment: From `CloudFit.experiment` or `load_experiment`.
+        experiment: From `Fit.experiment` or `load_experiment`.
         gripper: A path for each of its grippers. A held cloth starts wherever the path does.
     """
     if not isinstance(experiment, Experiment):
@@ -68,15 +69,14 @@ def predict(
         )
     if fault := empty_grip(experiment, grippers, begin):
         raise ValueError(fault)
-    motion = simulate(experiment, grippers, Schedule.of(experiment, begin), end)
-    if not np.isfinite(motion.positions).all():
-        raise FloatingPointError("The motion stopped being finite. Check the units of the path.")
-    for trouble in motion_troubles(experiment, motion):
+    schedule = Schedule.even(experiment, begin)
+    motion = simulate(experiment, Drive(grippers), schedule, np.array([end]))
+    for trouble in motion_troubles(experiment, motion.report):
         warnings.warn(trouble, stacklevel=2)
-    frames = int(np.ceil((end - begin) / motion.schedule.frame_dt - 1e-4)) + 1
+    frames = int(np.ceil((end - begin) / schedule.step_dt - 1e-4)) + 1
     return io.Recording(
         as_seen(experiment, motion.positions[:frames]),
-        times=begin + experiment.delay + motion.schedule.frame_dt * np.arange(frames),
+        times=begin + experiment.delay + motion.times[:frames],
         faces=np.asarray(experiment.model.faces),
         rest_positions=np.asarray(experiment.model.rest_positions),
     )

@@ -1,22 +1,19 @@
-"""Running a search to its end, and what it found."""
+"""What a fit found."""
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from jaxsim._progress import progress_bar
-from jaxsim.fitting._descent import REACH
-from jaxsim.fitting._least_squares import Problem, Trial, descend
-from jaxsim.fitting._uncertainty import Uncertainty, uncertainty
-from jaxsim.fitting._unknowns import TABLE, Unknowns
+from jaxsim import cloth, io
+from jaxsim._files.errors import FilePath
+from jaxsim.fitting._experiment import Experiment
 
 
 @dataclass(frozen=True, kw_only=True)
 class FittedParameter:
-    """One parameter of a `CloudFit`, in its own unit. The grip's and the camera's are vectors.
+    """One parameter of a `Fit`, in its own unit. The grip's and the camera's are vectors.
 
     Attributes:
         value: The best fit. If it is not `determined`, it is one of many that fit as well.
@@ -24,84 +21,78 @@ class FittedParameter:
             bound.
         determined: Whether the recording rules out both half and twice the value, by two
             standard deviations. For the delay that is 70 ms either way; for the grip, 14 mm of
-            offset and 7 mm of span; and for the camera, 7 mm and 1.2°.
+            offset and 7 mm of span; for the camera, 7 mm and 1.2°; and for the heading, 40°.
         history: The guess, and the value after each step.
+        unit: Such as "N/m", or "" for a pure number.
     """
 
     value: Any
     uncertainty: Any
     determined: bool
     history: np.ndarray
+    unit: str = ""
 
 
-class Solution(NamedTuple):
-    """The end of a search."""
+@dataclass(frozen=True, kw_only=True)
+class Fit:
+    """What every `fabric_from_*` function finds.
 
-    first: Trial  # the guess, over all the frames
-    last: Trial
-    parameters: dict[str, FittedParameter]
-    errors: np.ndarray  # for each entry of a history
-    jitter: float
+    Attributes:
+        experiment: The whole fitted scene, for `predict` and `save_experiment`.
+        parameters: A `FittedParameter` for each name, in the order given.
+        error: The size of the misfit. Each kind of fit says what it measures.
+        initial_error: The same for the guess, over the whole recording.
+        errors: The error for each entry of a `history`, over the part of the recording then in use.
+        reason: "converged", "completed" if it took all its steps, or "interrupted" by Ctrl-C.
+        resumed: How many of the steps were read from the checkpoint.
+        substeps: The substeps between typical frames.
+        residual: The solver's median relative stiffness error.
+        before: What the guess predicts of the recording.
+        after: What the fit predicts.
+    """
+
+    experiment: Experiment
+    parameters: Mapping[str, FittedParameter]
+    error: float
+    initial_error: float
+    errors: np.ndarray
     reason: str
-    warnings: list[str]
+    resumed: int
+    substeps: int
+    residual: float
+    before: np.ndarray
+    after: np.ndarray
 
+    @property
+    def fabric(self) -> cloth.Fabric:
+        """The guess, with the fitted values."""
+        return self.experiment.fabric
 
-def solve(
-    problem: Problem, error: Callable[[Any], float], *, steps: int, progress: bool
-) -> Solution:
-    """Search for the unknowns, and measure their uncertainty. `error` is a misfit's size, in m."""
-    unknowns, frames = problem.unknowns, len(problem.observations.times)
-    origin = np.zeros(len(unknowns.owners))
-    first = last = problem.trial(origin, np.zeros(frames), problem.schedule(origin))
-    history, reason = [(origin, error(first.misfit))], "converged"
-    doubts = Uncertainty.unbounded(len(origin))
-    with progress_bar(steps, "step", shown=progress) as bar:
-        try:
-            for last in descend(problem, first):
-                if last.point is not history[-1][0]:
-                    history.append((last.point, error(last.misfit)))
-                    bar.update()
-                bar.set_postfix(frames=len(last.poses), mm=f"{1e3 * error(last.misfit):.3g}")
-                if len(history) > steps:
-                    reason = "completed"
-                    break
-            bar.set_postfix_str("measuring the uncertainties")
-            doubts = uncertainty(problem, last)
-        except KeyboardInterrupt:
-            reason = "interrupted"
+    @property
+    def world(self) -> cloth.World:
+        """The world, with the fitted air, wind, drag and friction."""
+        return self.experiment.world
 
-    values, parameters = [unknowns.values(point) for point, _ in history], {}
-    for name in unknowns.names:
-        value, own = values[-1][name], unknowns.owners == name
-        deviations = doubts.deviations[own].reshape(value.shape) * (TABLE[name].scale or value)
-        parameters[name] = FittedParameter(
-            value=value if value.shape else float(value),
-            uncertainty=deviations if value.shape else float(deviations),
-            determined=bool(doubts.determined[own].all()),
-            history=np.array([each[name] for each in values]),
-        )
-    said = list(_undetermined(unknowns, last.point, doubts))
-    if reason == "completed":
-        said.append(
-            "The fit used all its steps without settling, and had reached "
-            f"{len(last.poses)} of the {frames} frames."
-        )
-    errors = np.array([error for _, error in history])
-    return Solution(first, last, parameters, errors, doubts.jitter, reason, said)
+    def save(self, path: FilePath) -> None:
+        """Write the fabric for `io.load_fabric`, with each parameter's uncertainty under "fit"."""
+        io.save_fabric(path, self.fabric, details=self._details())
 
-
-def _undetermined(unknowns: Unknowns, point: np.ndarray, doubts: Uncertainty) -> Iterator[str]:
-    for name in unknowns.names:
-        own = unknowns.owners == name
-        if abs(point[own]).max() > 0.99 * math.log(REACH):
-            yield f"{name} ended as far from its guess as the search goes."
-        if len(loose := np.flatnonzero(own & ~doubts.determined)):
-            partners = [doubts.partners[i] for i in loose if doubts.partners[i] is not None]
-            why = "very different values fit about as well"
-            widest, scale = doubts.deviations[loose].max(), TABLE[name].scale
-            if scale and widest < math.inf:
-                why = f"it is only known to ± {scale * widest:.2g}"
-            if partners:
-                why = f"a change of {unknowns.owners[partners[0]]} makes up for it"
-            part = "all of " * bool(len(loose) < own.sum())
-            yield f"The recording does not determine {part}{name}: {why}."
+    def _details(self) -> dict[str, Any]:
+        parameters = {
+            name: {
+                "value": found.value,
+                "uncertainty": np.where(np.isfinite(found.uncertainty), found.uncertainty, None),
+                "determined": found.determined,
+                "unit": found.unit,
+            }
+            for name, found in self.parameters.items()
+        }
+        wind = getattr(self.world.wind, "velocity", self.world.wind)
+        return {
+            "rms_error": self.error,
+            "reason": self.reason,
+            "substeps": self.substeps,
+            "residual": self.residual,
+            "parameters": parameters,
+            "wind": None if wind is None or callable(wind) else np.asarray(wind),
+        }

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 
 from jaxsim import cloth
@@ -33,13 +32,3 @@ def rescaled(fabric: cloth.Fabric, **values: Any) -> cloth.Fabric:
         for name in followers(fabric, leader)
     }
     return replace(fabric, **others | values)
-
-
-def multiplied(fabric: cloth.Fabric, **factors: Any) -> cloth.Fabric:
-    """The named values times their factors, with their followers. It traces."""
-    products: dict[str, Any] = {
-        name: jnp.asarray(getattr(fabric, name)) * factor
-        for leader, factor in factors.items()
-        for name in (leader, *followers(fabric, leader))
-    }
-    return replace(fabric, **products)

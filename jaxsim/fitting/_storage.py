@@ -2,10 +2,11 @@
 
 import json
 import os
+import re
 import warnings
 import zipfile
 import zlib
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import fields, replace
 from typing import Any
 
 import jax
@@ -21,7 +22,7 @@ _KINDS: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
         *(Experiment, Hold, geometry.Mesh, cloth.Fabric, cloth.World, cloth.Wind, cloth.State),
-        *(getattr(cloth, name) for name in cloth.__all__ if name.endswith("Collider")),
+        *(getattr(cloth, name) for name in cloth.__all__ if re.fullmatch(".+Collider", name)),
     )
 }
 
@@ -102,9 +103,10 @@ def _built(recipe: dict[str, Any]) -> cloth.Model:
 
 
 def _encoded(value: Any, arrays: dict[str, Any]) -> Any:
-    if is_dataclass(value) and type(value).__name__ in _KINDS:
-        parts = {field.name: getattr(value, field.name) for field in fields(value)}
-        return {"kind": type(value).__name__, **_encoded(parts, arrays)}
+    kind = cloth.Fabric if isinstance(value, cloth.Fabric) else type(value)
+    if _KINDS.get(kind.__name__) is kind:
+        parts = {field.name: getattr(value, field.name) for field in fields(kind)}
+        return {"kind": kind.__name__, **_encoded(parts, arrays)}
     if isinstance(value, dict):
         return {key: _encoded(part, arrays) for key, part in value.items()}
     if isinstance(value, tuple | list):

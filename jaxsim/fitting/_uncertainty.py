@@ -5,13 +5,14 @@ that many points share, so those are measured too.
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxsim.fitting._descent import REACH
-from jaxsim.fitting._least_squares import PRIOR, Problem, Trial, with_prior
-from jaxsim.fitting._unknowns import TABLE
+from jaxsim.fitting._problem import Problem, Trial
+from jaxsim.fitting._unknowns import REACH
 
 #: An unknown is determined if half and twice its value are two deviations away.
 _PROBE = math.log(2)
@@ -31,26 +32,26 @@ class Uncertainty(NamedTuple):
 
 
 def uncertainty(problem: Problem, trial: Trial) -> Uncertainty:
-    trial = problem.differentiated(trial, _PROBE / 2)
-    point, schedule, owners = trial.point, trial.motion.schedule, problem.unknowns.owners
-    local = problem.local(trial)
+    trial = problem.refreshed(trial, len(trial.lags), min(_PROBE / 2, problem.simulator.stale))
+    site, owners = trial.run.site, problem.unknowns.owners
+    local = problem.local(trial, problem.observations.stages()[-1])
     inflation, (quadratic, jitter) = local.inflation, local.reduced()
-    gradient, curvature = with_prior(quadratic.gradient, quadratic.curvature, point, inflation)
+    with_prior = partial(problem.with_prior, local=local)
+    gradient, curvature = with_prior(quadratic.gradient, quadratic.curvature)
     covariance = np.linalg.inv(curvature)
 
     shared = [
-        jackknife(quadratic.gradients.sum(axis), quadratic.curvatures.sum(axis), point, inflation)
+        jackknife(quadratic.gradients.sum(axis), quadratic.curvatures.sum(axis), with_prior)
         for axis in (0, 1)
     ]
     # Each unknown's own prior is taken out again: only the recording may vouch for it.
-    share = np.maximum(1 - np.diag(covariance) / PRIOR**2, 1e-12)
+    share = np.maximum(1 - np.diag(covariance) / problem.prior**2, 1e-12)
     expected = np.diag(covariance) * local.design_effect / inflation
     excess = np.max([expected, *shared], axis=0) - expected
 
-    # The solver's error is of first order, so halving the substep shows half of it.
-    finer = problem.trial(point, trial.lags, schedule._replace(frame_dt=schedule.frame_dt / 2))
-    finer = finer._replace(linearised=trial.linearised)
-    by_frame = local.loss.quadratic(finer.misfit, problem.moves(finer))
+    # The simulator's error is of first order, so a finer one shows half of it.
+    finer = problem.trial(site._replace(schedule=problem.simulator.finer(site.schedule)))
+    by_frame = local.loss.quadratic(finer.misfit)
     change = local._replace(by_frame=by_frame).reduced()[0].gradient - quadratic.gradient
     solver, unfinished = 2 * covariance @ change / inflation, covariance @ gradient
     deviations = np.sqrt((np.diag(covariance) + excess) / share + solver**2 + unfinished**2)
@@ -58,11 +59,11 @@ def uncertainty(problem: Problem, trial: Trial) -> Uncertainty:
     # A slope can come from a vibration whose phase tells nothing, or hold on one side only, as
     # it does for cloth that is too stiff to be seen to stretch. So try half and twice the value.
     here = local.value(trial)
-    factors = np.array([TABLE[name].scale is None for name in owners])
+    factors = np.array([problem.unknowns.rows[name].scale is None for name in owners])
     for i in np.flatnonzero(factors & (deviations <= _PROBE / 2)):
         step = _PROBE * np.clip(covariance[i] / covariance[i, i], -2, 2)
         tried = (problem.beside(trial, way * step, jitter) for way in (1, -1))
-        rise = min(map(local.value, tried)) - here
+        rise = min(local.value(each) if each else math.inf for each in tried) - here
         probed = _PROBE / math.sqrt(2 * rise) if rise > 0 else math.inf
         if probed > _PROBE / 2:
             deviations[i] = probed
@@ -70,15 +71,15 @@ def uncertainty(problem: Problem, trial: Trial) -> Uncertainty:
     scales = np.sqrt(np.diag(covariance))
     links = abs(covariance) / np.outer(scales, scales) * (owners[:, None] != owners)
     partners = [int(row.argmax()) if row.max() > 0.9 else None for row in links]
-    bounded = deviations < math.log(REACH)
+    bounded = deviations < REACH
     determined = deviations <= _PROBE / 2
     return Uncertainty(np.where(bounded, deviations, np.inf), determined, partners, local.deviation)
 
 
 def jackknife(
-    gradients: np.ndarray, curvatures: np.ndarray, point: np.ndarray, inflation: float
+    gradients: np.ndarray, curvatures: np.ndarray, with_prior: Callable[..., tuple]
 ) -> np.ndarray:
     """Each entry's variance, from how the minimum moves as each group's share is left out."""
     others = zip(gradients.sum(0) - gradients, curvatures.sum(0) - curvatures, strict=True)
-    steps = [np.linalg.solve(*with_prior(*each, point, inflation)[::-1]) for each in others]
+    steps = [np.linalg.solve(*with_prior(*each)[::-1]) for each in others]
     return (len(steps) - 1) * np.var(steps, axis=0)

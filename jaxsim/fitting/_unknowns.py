@@ -1,16 +1,23 @@
 """The table of all that a fit can find, and the vector in which it searches for them."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
+import jax.numpy as jnp
 import numpy as np
+from jax.tree_util import Partial
 
 from jaxsim import _checks, cloth
+from jaxsim._checks import known_zero
 from jaxsim.fitting._experiment import Experiment, rotation_matrix
 from jaxsim.fitting._scaling import ALONG_GRAIN, followers
-from jaxsim.fitting._simulation import Motion, Variation
+from jaxsim.fitting._simulators.motion import Motion, Variation
+
+#: An entry of the search stays within this of its guess, which for most is a factor of 100.
+REACH = math.log(100)
 
 
 @dataclass(frozen=True)
@@ -18,20 +25,37 @@ class Unknown:
     """One row of the table.
 
     Attributes:
+        unit: Of its value.
         get: Its value in an experiment. It raises `ValueError` if the experiment has no such thing.
         set: The experiment with another value.
         scale: The change for a unit of the search, or None if that is a factor of e.
+        grows: Whether that change holds only near 0, and becomes a factor of e further out.
         slopes: For what only changes the view of a motion: the `(frames, size, n, 3)` derivative of
             the poses that the camera sees at some times of the grippers' clock.
     """
 
+    unit: str
     get: Callable[[Experiment], Any]
     set: Callable[[Experiment, Any], Experiment]
     scale: float | None = None
+    grows: bool = False
     slopes: Callable[[Experiment, Motion, np.ndarray], np.ndarray] | None = None
 
+    def moved(self, value: Any, change: Any) -> Any:
+        """The value after a change of the search. It traces."""
+        xp = change.__array_namespace__()
+        if self.scale is None:
+            return value * xp.exp(change)
+        if self.grows:
+            return self.scale * xp.sinh(xp.asinh(value / self.scale) + change)
+        return value + self.scale * change
 
-def _of_fabric(name: str) -> Unknown:
+    def rate(self, value: np.ndarray) -> np.ndarray:
+        """The derivative of `moved` at this value."""
+        return value if self.scale is None else np.hypot(self.scale, self.grows * value)
+
+
+def _of_fabric(name: str, unit: str) -> Unknown:
     def get(experiment: Experiment) -> Any:
         fabric = experiment.fabric
         if (value := getattr(fabric, name)) is not None:
@@ -45,7 +69,20 @@ def _of_fabric(name: str) -> Unknown:
         others = {key: factor * getattr(fabric, key) for key in followers(fabric, name)}
         return replace(experiment, fabric=replace(fabric, **others, **{name: value}))
 
-    return Unknown(get, set)
+    return Unknown(unit, get, set)
+
+
+def _of_stiffening(name: str) -> Unknown:
+    """It has either sign. The scale is what doubles the stress at a strain of 10%."""
+
+    def get(experiment: Experiment) -> Any:
+        given = getattr(experiment.fabric, name), experiment.fabric.stiffening, 0.0
+        return next(value for value in given if value is not None)
+
+    def set(experiment: Experiment, value: Any) -> Experiment:
+        return replace(experiment, fabric=replace(experiment.fabric, **{name: value}))
+
+    return Unknown("", get, set, 100.0, grows=True)
 
 
 def _in_world(experiment: Experiment, **changes: Any) -> Experiment:
@@ -64,6 +101,43 @@ def _air(experiment: Experiment) -> cloth.Wind:
 def _set_air(experiment: Experiment, drag: Any) -> Experiment:
     air = _air(experiment)
     return _in_world(experiment, wind=replace(air, drag=drag, lift=air.lift * drag / air.drag))
+
+
+def wind_speed(experiment: Experiment) -> Any:
+    """A wind that is a function counts as 1, and so its value is a factor."""
+    if experiment.world.wind is None:
+        return 0.0
+    flow = _air(experiment).velocity
+    return 1.0 if callable(flow) else sum(part**2 for part in flow) ** 0.5  # type: ignore[union-attr]
+
+
+def _wind(experiment: Experiment) -> Any:
+    if known_zero(speed := wind_speed(experiment)):
+        raise ValueError("To fit wind or heading, give a first guess of the wind. It has none.")
+    return speed
+
+
+def _blowing(experiment: Experiment, factor: Any, angle: Any) -> Experiment:
+    """With its wind scaled, and turned about y."""
+    air = _air(experiment)
+    xp = jnp if _checks.is_traced((factor, angle, air.velocity)) else np
+    cos, sin = xp.cos(angle), xp.sin(angle)
+    matrix = factor * xp.asarray([[cos, 0, sin], [0, 1, 0], [-sin, 0, cos]])
+    if callable(air.velocity):
+        flow = Partial(_transformed_flow, air.velocity, matrix)
+    else:
+        flow = (matrix * xp.asarray(air.velocity)[None]).sum(axis=1)
+    return _in_world(experiment, wind=replace(air, velocity=flow))
+
+
+def _transformed_flow(flow: Any, matrix: Any, point: Any, time: Any) -> Any:
+    return (matrix * jnp.asarray(flow(point, time))[None]).sum(axis=1).astype(point.dtype)
+
+
+def _heading(experiment: Experiment) -> float:
+    """It is the turn from the guess."""
+    _wind(experiment)
+    return 0.0
 
 
 def _friction(experiment: Experiment) -> Any:
@@ -102,15 +176,16 @@ def _of_holds(field: str, least: int, scale: float) -> Unknown:
             holds[i] = replace(holds[i], **{field: vector})
         return replace(experiment, holds=tuple(holds))
 
-    return Unknown(get, set, scale)
+    return Unknown("m", get, set, scale)
 
 
-def _of_view(name: str, scale: float, slopes: Callable[..., np.ndarray]) -> Unknown:
+def _of_view(name: str, unit: str, scale: float, slopes: Callable[..., np.ndarray]) -> Unknown:
     return Unknown(
+        unit,
         lambda experiment: getattr(experiment, name),
         lambda experiment, value: replace(experiment, **{name: value}),
         scale,
-        slopes,
+        slopes=slopes,
     )
 
 
@@ -118,7 +193,7 @@ def _turned(experiment: Experiment, vectors: np.ndarray) -> np.ndarray:
     return vectors @ rotation_matrix(experiment.camera_turn).T.astype(vectors.dtype)
 
 
-def _delay_slopes(experiment: Experiment, motion: Motion, times: np.ndarray) -> np.ndarray:
+def delay_slopes(experiment: Experiment, motion: Motion, times: np.ndarray) -> np.ndarray:
     return -_turned(experiment, motion.velocities_at(times))[:, None]
 
 
@@ -134,32 +209,47 @@ def _turn_slopes(experiment: Experiment, motion: Motion, times: np.ndarray) -> n
     return np.einsum("kij,fnj->fkni", slopes, motion.at(times) - experiment.camera_pivot)
 
 
-# Poisson's ratio and stiffening have either sign, and so no logarithm to search in.
+STIFFENINGS = ("stiffening", "warp_stiffening", "weft_stiffening", "shear_stiffening")
 TABLE: dict[str, Unknown] = {
-    **{key: _of_fabric(key) for key in ("density", "stretch", "bending", "damping", *ALONG_GRAIN)},
-    "drag": Unknown(lambda x: x.world.drag, lambda x, drag: _in_world(x, drag=drag)),
-    "air": Unknown(lambda x: _air(x).drag, _set_air),
-    "friction": Unknown(_friction, _set_friction),
+    "density": _of_fabric("density", "kg/m²"),
+    "damping": _of_fabric("damping", "s"),
+    **{
+        name: _of_fabric(name, "N·m" if name.endswith("bending") else "N/m")
+        for name in ("stretch", "bending", *ALONG_GRAIN)
+    },
+    **{name: _of_stiffening(name) for name in STIFFENINGS},
+    "drag": Unknown("1/s", lambda x: x.world.drag, lambda x, drag: _in_world(x, drag=drag)),
+    "air": Unknown("", lambda x: _air(x).drag, _set_air),
+    "wind": Unknown("m/s", _wind, lambda x, speed: _blowing(x, speed / _wind(x), 0.0)),
+    "heading": Unknown("rad", _heading, lambda x, angle: _blowing(x, 1.0, angle), 1.0),
+    "friction": Unknown("", _friction, _set_friction),
     "grip_offset": _of_holds("offset", 1, 0.02),
     "grip_span": _of_holds("span", 2, 0.01),
-    "delay": _of_view("delay", 0.1, _delay_slopes),
-    "camera_shift": _of_view("camera_shift", 0.01, _shift_slopes),
-    "camera_turn": _of_view("camera_turn", 0.03, _turn_slopes),
+    "delay": _of_view("delay", "s", 0.1, delay_slopes),
+    "camera_shift": _of_view("camera_shift", "m", 0.01, _shift_slopes),
+    "camera_turn": _of_view("camera_turn", "rad", 0.03, _turn_slopes),
 }
-NAMES = (*TABLE, "grip", "camera")
+#: What `parameters` may name.
+PARAMETERS = (*TABLE, "grip", "camera")
+Rows: TypeAlias = tuple[tuple[str, Unknown], ...]
 
 
-def varied(names: tuple[str, ...], experiment: Experiment, change: Any) -> Experiment:
-    """The experiment after a change of the vector for these names. It traces."""
+def _values(rows: Rows, experiment: Experiment, change: Any) -> dict[str, Any]:
     xp, values, used = change.__array_namespace__(), {}, 0
-    for name in names:
-        value, scale = xp.asarray(TABLE[name].get(experiment)), TABLE[name].scale
-        part, used = change[used : used + value.size].reshape(value.shape), used + value.size
-        values[name] = value * xp.exp(part) if scale is None else value + scale * part
+    for name, row in rows:
+        value = xp.asarray(row.get(experiment), dtype=change.dtype)
+        values[name] = row.moved(value, change[used : used + value.size].reshape(value.shape))
+        used += value.size
+    return values
+
+
+def varied(rows: Rows, experiment: Experiment, change: Any) -> Experiment:
+    """The experiment after a change of the vector for these rows. It traces."""
+    values = _values(rows, experiment, change)
     # In the table's order, so that a stiffness that is named is set after the one that it follows.
     for name in (name for name in TABLE if name in values):
         value = values[name]
-        plain = xp is np and not value.shape
+        plain = isinstance(change, np.ndarray) and not value.shape
         experiment = TABLE[name].set(experiment, float(value) if plain else value)
     return experiment
 
@@ -175,11 +265,15 @@ def expanded(parameters: Sequence[str], experiment: Experiment) -> tuple[str, ..
     names = tuple(name for each in given for name in groups.get(each, (each,)))
     if not names or len(set(names) & set(TABLE)) != len(names):
         raise ValueError(
-            f"parameters must name one or more of {', '.join(NAMES)}, each once, but it is "
+            f"parameters must name one or more of {', '.join(PARAMETERS)}, each once, but it is "
             f"{', '.join(map(str, given)) or 'empty'}."
         )
+    if "delay" in names and not experiment.holds:
+        raise ValueError("To fit delay there must be a gripper, for the frames to be later than.")
     for name in names:
         value = TABLE[name].get(experiment)
+        if name in STIFFENINGS:
+            _checks.floats(f"The first guess of {name}", value, ())
         if TABLE[name].scale is None:
             _checks.floats(f"The first guess of {name}", value, (), sign="positive")
     return names
@@ -188,22 +282,30 @@ def expanded(parameters: Sequence[str], experiment: Experiment) -> tuple[str, ..
 class Unknowns:
     """Some rows of the table, as one vector that is 0 at a guess."""
 
-    def __init__(self, names: tuple[str, ...], guess: Experiment) -> None:
+    def __init__(
+        self, names: tuple[str, ...], guess: Experiment, scales: Mapping[str, float] | None = None
+    ) -> None:
         self.names, self.guess = names, guess
-        sizes = [np.size(TABLE[name].get(guess)) for name in names]
+        self.rows = {name: TABLE[name] for name in names}
+        self.rows |= {name: replace(TABLE[name], scale=x) for name, x in (scales or {}).items()}
+        sizes = [np.size(row.get(guess)) for row in self.rows.values()]
         #: The name that each entry of the vector belongs to.
         self.owners = np.repeat(names, sizes)
-        self._physical = tuple(name for name in names if TABLE[name].slopes is None)
-        self.simulated = np.isin(self.owners, self._physical)
+        physical = {name: row for name, row in self.rows.items() if row.slopes is None}
+        self.simulated = np.isin(self.owners, [*physical])
         size = int(self.simulated.sum())
-        self.variation = Variation(varied, self._physical, size) if size else None
+        self.variation = Variation(varied, tuple(physical.items()), size) if size else None
 
     def experiment(self, point: np.ndarray) -> Experiment:
-        return varied(self.names, self.guess, point)
+        return varied(tuple(self.rows.items()), self.guess, point)
 
     def values(self, point: np.ndarray) -> dict[str, np.ndarray]:
-        experiment = self.experiment(point)
-        return {name: np.asarray(TABLE[name].get(experiment)) for name in self.names}
+        return _values(tuple(self.rows.items()), self.guess, point)
+
+    def rates(self, point: np.ndarray) -> np.ndarray:
+        """The derivative of each entry's value."""
+        values = self.values(point).items()
+        return np.concatenate([np.ravel(self.rows[name].rate(value)) for name, value in values])
 
     def moves(
         self, experiment: Experiment, motion: Motion, times: np.ndarray, differentiated: Motion
@@ -212,9 +314,7 @@ class Unknowns:
         poses = motion.positions
         moves = np.empty((len(times), len(self.owners), *poses.shape[1:]), poses.dtype)
         moves[:, self.simulated] = _turned(experiment, differentiated.tangents_at(times))
-        for name in self.names:
-            if slopes := TABLE[name].slopes:
-                moves[:, self.owners == name] = TABLE[name].scale * slopes(
-                    experiment, motion, times
-                )
+        for name, row in self.rows.items():
+            if row.slopes and row.scale:
+                moves[:, self.owners == name] = row.scale * row.slopes(experiment, motion, times)
         return moves

@@ -1,7 +1,6 @@
 """What can be wrong with a recording's scene, before a simulation and after it."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from jaxsim.fitting._experiment import Experiment
 from jaxsim.fitting._grippers import GripperSpline
 from jaxsim.fitting._observations.clouds import Clouds
 from jaxsim.fitting._observations.surface import Gaps
-from jaxsim.fitting._simulation import Motion
+from jaxsim.fitting._simulators.base import Report
 
 _FAR = 0.25  # of the cloth's size, which leaves room for a wrong guess to settle otherwise
 _AT_REST = 0.02  # m/s
@@ -61,31 +60,31 @@ def misfit_troubles(clouds: Clouds, gaps: Gaps) -> Iterator[str]:
             "Check the starting pose, the grasp, the timing and the values that were taken as "
             "known, or start from another guess."
         )
-    if (inliers := clouds.loss(gaps).inliers(gaps)) < 0.7:
+    if (inliers := clouds.inliers(gaps)) < 0.7:
         yield f"Only {inliers:.0%} of the points are on the cloth. Crop away the background."
 
 
-def motion_troubles(experiment: Experiment, motion: Motion) -> Iterator[str]:
+def motion_troubles(experiment: Experiment, report: Report) -> Iterator[str]:
     """Reasons to distrust a simulation."""
-    if motion.empty_grasp is not None:
+    if report.empty_grasp is not None:
         yield (
-            f"A gripper is closed on nothing by {motion.empty_grasp:.3g} s into the recording. "
+            f"A gripper is closed on nothing by {report.empty_grasp:.3g} s into the recording. "
             "Check its path, or give it a larger radius."
         )
-    if motion.unrest > _AT_REST:
-        speed = motion.unrest
+    if report.unrest > _AT_REST:
+        speed = report.unrest
         yield f"The cloth still moved at {speed:.2g} m/s after settling. Let it settle longer."
-    yield from contact_troubles(experiment.model, motion.contacts_needed, inside=motion.inside)
-
-
-def contact_troubles(model: cloth.Model, needed: Any, *, inside: Any = 0) -> list[str]:
-    """The problems of a simulation with this many contacts, and vertices in a collider."""
-    report: dict[str, Any] = {
-        "finite": True,
-        "residual": 0.0,
-        "overflow": needed > model.max_contacts,
-    }
-    return cloth.Diagnostics(**report, contacts_needed=needed, inside=inside).problems()
+    if report.residual > experiment.tolerance:
+        yield (
+            f"The solver's residual, {report.residual:.1%}, is above the tolerance of "
+            f"{experiment.tolerance:.1%}, so the cloth was that much softer than its fabric."
+        )
+    needed = report.contacts_needed
+    yield from cloth.Diagnostics.of(
+        contacts_needed=needed,
+        overflow=needed > experiment.model.max_contacts,
+        inside=report.inside,
+    ).problems()
 
 
 def _place(point: np.ndarray) -> str:

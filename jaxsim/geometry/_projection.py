@@ -12,11 +12,11 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxsim import _checks
 from jaxsim._checks import Numbers
 from jaxsim._fusion import materialize
-from jaxsim.geometry import _bvh
-from jaxsim.geometry._distance import TO_FACES, closest_on_face
+from jaxsim._spatial import bvh as _bvh
+from jaxsim._spatial.distance import TO_FACES, closest_on_face
+from jaxsim._spatial.nearest import nearest
+from jaxsim._vectors import Vec3, choose, columns_at, greater, lesser, rows_at
 from jaxsim.geometry._mesh import Mesh
-from jaxsim.geometry._nearest import nearest
-from jaxsim.geometry._vectors import V3, choose, columns_at, greater, lesser, rows_at
 
 # In roundings of a face's size: a shorter edge, height or offset counts as none.
 _ROUNDINGS = 16
@@ -97,8 +97,8 @@ def _closest_point(vertices: Array, faces: Array, points: Array, reach: Array) -
 
     # Zeros stand in where nothing was found, so that no NaN reaches a derivative.
     columns = choose(valid, columns_at(corners, jnp.maximum(face, 0)), (0,) * 9)
-    a, b, c = (V3(*columns[k : k + 3]) for k in (0, 3, 6))
-    query = choose(valid, V3.of(points), V3(0, 0, 0))
+    a, b, c = (Vec3(*columns[k : k + 3]) for k in (0, 3, 6))
+    query = choose(valid, Vec3.of(points), Vec3(0, 0, 0))
     size = greater((b - a).size(), (c - a).size())
     size = jnp.where(size < jnp.finfo(size.dtype).tiny ** 0.5, 1, size)
     local = materialize([(x - a) * (1 / size) for x in (query, b, c)])
@@ -126,13 +126,13 @@ def _search(corners: Array, points: Array, reach: Array) -> Array:
     return nearest(tree, TO_FACES, jnp.unstack(points * scale, axis=1), limit)[1]
 
 
-def _project(p: V3, b: V3, c: V3) -> tuple[V3, V3, Array]:
+def _project(p: Vec3, b: Vec3, c: Vec3) -> tuple[Vec3, Vec3, Array]:
     """Weights, normal and distance, for a triangle of about unit size with a at the origin."""
     small = _ROUNDINGS * float(jnp.finfo(p.x.dtype).eps)
     cross = b.cross(c)
     has_area = cross.dot(cross) > small**2
     inverse = lax.rsqrt(jnp.where(has_area, cross.dot(cross), 1))
-    normal = materialize(choose(has_area, cross * inverse, V3(0, 0, 0)))
+    normal = materialize(choose(has_area, cross * inverse, Vec3(0, 0, 0)))
     s, t = materialize((p.cross(c).dot(normal) * inverse, b.cross(p).dot(normal) * inverse))
     # The border counts as inside, so that a point slides across the edges of a flat sheet.
     inside = has_area & (lesser(lesser(s, t), 1 - s - t) >= -small)
@@ -146,10 +146,10 @@ def _project(p: V3, b: V3, c: V3) -> tuple[V3, V3, Array]:
         jnp.sqrt(jnp.where(oblique, offset.dot(offset), 1)),
         jnp.where(height < 0, -height, height),
     )
-    return choose(inside, V3(1 - s - t, s, t), on_border), normal, distance
+    return choose(inside, Vec3(1 - s - t, s, t), on_border), normal, distance
 
 
-def _border_weights(p: V3, b: V3, c: V3, small: float) -> V3:
+def _border_weights(p: Vec3, b: Vec3, c: Vec3, small: float) -> Vec3:
     """The weights of the closest point, for a p that is not over the triangle."""
     origin = jax.tree.map(jnp.zeros_like, p)
     s, t, _ = closest_on_face(*lax.stop_gradient((p, origin, b, c)))
@@ -163,6 +163,6 @@ def _border_weights(p: V3, b: V3, c: V3, small: float) -> V3:
     along = jnp.where(has_length, lesser(greater(along, 0), 1), 0)
     return choose(
         on_bc,
-        V3(0, 1 - along, along),
-        choose(on_ab, V3(1 - along, along, 0), V3(1 - along, 0, along)),
+        Vec3(0, 1 - along, along),
+        choose(on_ab, Vec3(1 - along, along, 0), Vec3(1 - along, 0, along)),
     )

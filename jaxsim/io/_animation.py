@@ -8,15 +8,14 @@ import numpy as np
 
 from jaxsim import _atomic, _checks
 from jaxsim._checks import Numbers
+from jaxsim._files.errors import ContentError, FilePath, errors_with_path, finite
+from jaxsim._limits import MAX_ANIMATION_FRAMES
 from jaxsim.geometry import Mesh
-from jaxsim.io._errors import ContentError, FilePath, finite, naming
 from jaxsim.io._glb import scene_of
 from jaxsim.io._gltf import VERTEX_DATA, Gltf
 from jaxsim.io._recording import checked
 from jaxsim.io._surface import surface_of
 
-#: A viewer keeps every morph target on the GPU, and a weight for each at each frame.
-MAX_FRAMES = 1000
 #: A GLB file states its length in 32 bits, which many readers take as signed.
 MAX_ANIMATION_BYTES = 2 * 10**9
 
@@ -43,7 +42,7 @@ def save_animation(
         frame_dt: Seconds from one frame to the next.
     """
     _checks.floats("frame_dt", frame_dt, (), sign="positive")
-    with naming(path):
+    with errors_with_path(path):
         if os.path.splitext(path)[1].lower() != ".glb":
             raise ContentError("an animation is a GLB file, so its name must end in .glb.")
         surface = surface_of(mesh)
@@ -65,10 +64,11 @@ def _frames(positions: Any, count: int) -> np.ndarray:
     frames = checked({"positions": positions})["positions"]
     if frames.shape[1] != count:
         raise ContentError(f"positions has {frames.shape[1]} vertices, but the mesh has {count}.")
-    if len(frames) > MAX_FRAMES:
-        step = -(-len(frames) // MAX_FRAMES)
+    if len(frames) > MAX_ANIMATION_FRAMES:
+        step = -(-len(frames) // MAX_ANIMATION_FRAMES)
         raise ContentError(
-            f"positions has {len(frames):,} frames, but an animation holds at most {MAX_FRAMES:,}. "
+            f"positions has {len(frames):,} frames, but an animation holds at most "
+            f"{MAX_ANIMATION_FRAMES:,}. "
             f"Pass positions[::{step}], with {step} times the frame_dt."
         )
     return frames.astype(np.float32, copy=False)

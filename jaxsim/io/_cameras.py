@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from jaxsim import _atomic, _checks
+from jaxsim._files.errors import ContentError, FilePath, errors_with_path
+from jaxsim._files.json import check_version, read_object
+from jaxsim._files.limits import MAX_FRAMES, check_count
 from jaxsim.io._distortion import Distortion, find_distortion
-from jaxsim.io._errors import ContentError, FilePath, naming
 from jaxsim.io._intrinsics import matrix_of, pinhole
-from jaxsim.io._json import check_version, read_object
-from jaxsim.io._limits import MAX_FRAMES, check_count
 
 if TYPE_CHECKING:  # the renderer is slow to import, and most files do not need it
     from jaxsim.render import Camera
@@ -49,7 +49,7 @@ def load_camera(path: FilePath) -> Camera | tuple[Camera, ...]:
     """
     found = read_camera_file(path)
     if found.distortion is not None:
-        with naming(path):
+        with errors_with_path(path):
             raise ContentError(
                 "its lens has distortion, which a Camera cannot hold. Give load_video this file, "
                 "to undistort the frames. If they are undistorted, remove the coefficients."
@@ -59,7 +59,7 @@ def load_camera(path: FilePath) -> Camera | tuple[Camera, ...]:
 
 def save_camera(path: FilePath, camera: Camera) -> None:
     """Write `camera`, atomically, as versioned JSON."""
-    from jaxsim.render._camera import checked_camera
+    from jaxsim.render import checked_camera
 
     camera = checked_camera(camera, _checks.common_dtype(camera))
     fields = {
@@ -73,7 +73,7 @@ def save_camera(path: FilePath, camera: Camera) -> None:
 
 
 def read_camera_file(path: FilePath) -> CameraFile:
-    with naming(path):
+    with errors_with_path(path):
         fields = read_object(path)
         if "format" in fields:
             check_version(fields, _FORMAT, _VERSION)
@@ -97,7 +97,7 @@ def _from_open3d(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _camera(fields: dict[str, Any]) -> Camera | tuple[Camera, ...]:
-    from jaxsim.render._camera import Camera, checked_camera
+    from jaxsim.render import Camera, checked_camera
 
     width, height = (_whole(name, fields[name]) for name in ("width", "height"))
     if "intrinsics" not in fields and "extrinsics" not in fields:

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from jaxsim.io._errors import ContentError
+from jaxsim._files.errors import ContentError
 from jaxsim.io._text import is_number, quoted
 
 #: Such as #N/A, #DIV/0! and #NAME?, in any language. It starts as a comment does.

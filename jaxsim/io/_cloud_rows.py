@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxsim.io._errors import ContentError
+from jaxsim._files.errors import ContentError
 from jaxsim.io._headers import LENGTHS, names_many_points
 from jaxsim.io._table import Table
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxsim._files.errors import ContentError
+from jaxsim._files.limits import MAX_POINTS, check_count, check_lines
 from jaxsim.io._cloud_rows import CloudRows, has_cloud_rows, read_cloud_rows
-from jaxsim.io._errors import ContentError
 from jaxsim.io._headers import LENGTHS
-from jaxsim.io._limits import MAX_POINTS, check_count, check_lines
 from jaxsim.io._npy import read_array, reporting_damage
 from jaxsim.io._ply_elements import read_elements
 from jaxsim.io._table import Table, read_table

@@ -5,12 +5,12 @@ from functools import lru_cache
 
 import numpy as np
 
+from jaxsim._files.errors import ContentError
+from jaxsim._files.limits import MAX_POINTS, check_count
 from jaxsim.io import _png
 from jaxsim.io._clouds import Scan
 from jaxsim.io._distortion import to_plane
-from jaxsim.io._errors import ContentError
 from jaxsim.io._intrinsics import Intrinsics
-from jaxsim.io._limits import MAX_POINTS, check_count
 
 _MILLIMETRE = 1e-3
 _SATURATED = 2**16 - 1

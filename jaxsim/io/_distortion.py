@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxsim.io._errors import ContentError
+from jaxsim._files.errors import ContentError
 
 #: In OpenCV's order: radial, tangential, the radial denominator, and the thin prism's.
 _NAMES = ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6", "s1", "s2", "s3", "s4")

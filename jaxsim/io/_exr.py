@@ -6,7 +6,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from jaxsim.io._errors import ContentError
+from jaxsim._files.errors import ContentError
 from jaxsim.io._pixels import MAX_PIXELS, check_size
 
 SIGNATURE = b"v/1\x01"

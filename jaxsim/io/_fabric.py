@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxsim import _atomic
-from jaxsim.io._errors import ContentError, FilePath, naming
-from jaxsim.io._json import check_version, read_object
+from jaxsim._files.errors import ContentError, FilePath, errors_with_path
+from jaxsim._files.json import check_version, read_object
 from jaxsim.io._text import quoted
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def load_fabric(path: FilePath) -> "Fabric":
     """
     from jaxsim.cloth import Fabric
 
-    with naming(path):
+    with errors_with_path(path):
         contents = read_object(path)
         check_version(contents, _FORMAT, _VERSION)
         return Fabric(**_checked({k: x for k, x in contents.items() if k not in _OTHER_KEYS}))
@@ -59,7 +59,7 @@ def save_fabric(
 
     if not isinstance(fabric, Fabric):
         raise TypeError(f"fabric must be a cloth.Fabric, but it is a {type(fabric).__name__}.")
-    given = {field.name: getattr(fabric, field.name) for field in fields(fabric)}
+    given = {field.name: getattr(fabric, field.name) for field in fields(Fabric)}
     values = {name: np.asarray(x).tolist() for name, x in given.items() if x is not None}
     try:
         _checked(values)

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxsim.io._errors import ContentError, FilePath, naming, warn
-from jaxsim.io._json import parsed
-from jaxsim.io._limits import read_bytes
+from jaxsim._files.errors import ContentError, FilePath, errors_with_path, warn
+from jaxsim._files.json import parsed
+from jaxsim._files.limits import read_bytes
 
 MAX_BYTES = 16 * 2**20
 _DIRECTIONS = {"L": "warp", "W": "weft", "B": "bias"}
@@ -67,7 +67,7 @@ def load_fabric_tests(path: FilePath) -> FabricTests:
     Raises:
         ValueError: If the file has no measurements, or a fault, which it names.
     """
-    with naming(path):
+    with errors_with_path(path):
         if (size := os.stat(path).st_size) > MAX_BYTES:
             raise ContentError(f"it takes {size:,} bytes, but the limit is {MAX_BYTES >> 20} MiB.")
         raw = _raw_data(_parse(read_bytes(path)))

@@ -8,8 +8,8 @@ from decimal import Decimal
 from itertools import pairwise
 from pathlib import Path
 
-from jaxsim.io._errors import ContentError
-from jaxsim.io._limits import MAX_FRAMES, check_count, read_bytes
+from jaxsim._files.errors import ContentError
+from jaxsim._files.limits import MAX_FRAMES, check_count, read_bytes
 from jaxsim.io._table import read_table
 
 TABLE_SUFFIXES = (".xyz", ".csv", ".tsv", ".txt")

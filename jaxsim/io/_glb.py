@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxsim.geometry._normals import unit
-from jaxsim.io._errors import ContentError, finite
+from jaxsim._files.errors import ContentError, finite
+from jaxsim._normals import unit
 from jaxsim.io._gltf import INDEX_DATA, VERTEX_DATA, Gltf, unpack
 from jaxsim.io._nodes import blended, joint_matrices, scene_nodes, world_matrices
 from jaxsim.io._surface import Surface, distinct, vertex_normals, weld

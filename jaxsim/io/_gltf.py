@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxsim.io._errors import ContentError
-from jaxsim.io._text import decoded
+from jaxsim._files.errors import ContentError
+from jaxsim._files.text import decoded
 
 #: A small file can describe any amount of geometry, by using the same data many times.
 MAX_ELEMENTS = 20_000_000

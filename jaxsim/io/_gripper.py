@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxsim._checks import Numbers
+from jaxsim._files.errors import ContentError, FilePath, errors_with_path, finite, refuse_first
+from jaxsim._files.limits import read_bytes
 from jaxsim.io._cells import is_numeric
-from jaxsim.io._errors import ContentError, FilePath, finite, naming, refuse_first
 from jaxsim.io._headers import ANGLES, LENGTHS
-from jaxsim.io._limits import read_bytes
 from jaxsim.io._placement import Placement
 from jaxsim.io._pose import QUATERNION, check_unit_length
 from jaxsim.io._stamps import timed_rows
@@ -79,7 +79,7 @@ def load_gripper_path(
         OSError: The file is missing or cannot be read.
     """
     placement = Placement.of(scale, up, to_world)
-    with naming(path):
+    with errors_with_path(path):
         table = read_table(read_bytes(path), "txyz")
         if not len(table.lines):
             raise ContentError("it has no rows of numbers. Write one of t, x, y, z for each time.")

@@ -5,9 +5,10 @@ from typing import BinaryIO
 
 import numpy as np
 
-from jaxsim.io._errors import ContentError
+from jaxsim._files.errors import ContentError
+from jaxsim._files.text import decoded
 from jaxsim.io._pixels import check_size
-from jaxsim.io._text import decoded, quoted
+from jaxsim.io._text import quoted
 
 SIGNATURE = b"#?"
 LARGEST = 255 * 2.0**119

@@ -9,9 +9,10 @@ import numpy as np
 
 from jaxsim import _atomic, _checks
 from jaxsim._checks import Numbers
+from jaxsim._files.errors import ContentError, FilePath, errors_with_path, warn
+from jaxsim._srgb import to_srgb
 from jaxsim.io import _exr, _hdr, _png, _raster
-from jaxsim.io._errors import ContentError, FilePath, naming, warn
-from jaxsim.io._pixels import check_size, colours, first_of, has_alpha, to_srgb
+from jaxsim.io._pixels import check_size, colours, first_of, has_alpha
 
 MAX_IMAGE_BYTES = 2 * 2**30
 
@@ -48,7 +49,7 @@ def load_image(path: FilePath, *, srgb: bool = True, alpha: bool = False) -> np.
         ValueError: The file is damaged, too large or not an image. The message names it.
         OSError: The file is missing or cannot be read.
     """
-    with naming(path):
+    with errors_with_path(path):
         _check_file(path)
         with open(path, "rb") as file:
             start = file.read(4)
@@ -96,7 +97,7 @@ def save_image(
         bits: Bits to a sample: 8 (the default) or 16 for PNG, 32 (the default) or 16 for EXR.
     """
     pixels = _pixels_of(image)
-    with naming(path):
+    with errors_with_path(path):
         check_size(pixels.shape[1], pixels.shape[0])
         name, bits = _format(path, bits, alpha=has_alpha(pixels))
         if name == "EXR":

@@ -8,9 +8,9 @@ import numpy as np
 
 from jaxsim import _checks
 from jaxsim._checks import Numbers
+from jaxsim._files.errors import ContentError, FilePath, errors_with_path
+from jaxsim._files.json import read_object
 from jaxsim.io._distortion import Distortion, find_distortion
-from jaxsim.io._errors import ContentError, FilePath, naming
-from jaxsim.io._json import read_object
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +25,7 @@ class Intrinsics:
 
 def as_intrinsics(given: Numbers | FilePath) -> Intrinsics:
     if isinstance(given, str | os.PathLike):
-        with naming(given):
+        with errors_with_path(given):
             return _from_json(given)
     return Intrinsics(matrix_of(given))
 

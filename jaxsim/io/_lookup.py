@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from jaxsim.io._errors import ContentError
+from jaxsim._files.errors import ContentError
 
 #: 3ds Max calls its materials "Material #25", so a digit after the mark starts no comment.
 _COMMENT = re.compile(r"(^|\s+)#(?!\d).*")

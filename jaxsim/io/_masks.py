@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from jaxsim.io._errors import ContentError
+from jaxsim._files.errors import ContentError
 
 #: About this many pixels along a frame's longer side are looked at for its colours.
 _SURVEY = 256

@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxsim import render
+from jaxsim._files.errors import ContentError, errors_with_path, finite, warn
 from jaxsim.geometry import Mesh
-from jaxsim.io._errors import ContentError, finite, naming, warn
 from jaxsim.io._images import load_image
 from jaxsim.io._lookup import find_file
 from jaxsim.io._mtl import Definition, Map
@@ -51,7 +51,7 @@ class Converter:
             if not mapped:
                 _warn(definition, f"its faces have no UVs, so {entry.name!r} is not used.")
                 continue
-            with naming(definition.library):
+            with errors_with_path(definition.library):
                 path = find_file(definition.library.parent, entry.name, entry.line)
             if path is None:
                 _warn(definition, f"its texture {entry.name!r} is missing, so it goes without.")
@@ -119,7 +119,7 @@ def _placed(mesh: Mesh, definition: Definition, maps: list[Map]) -> Mesh:
         if (other.scale, other.offset) != (first.scale, first.offset):
             _warn(definition, f"{other.name!r} takes the -s and -o of {first.name!r}, not its own.")
     uvs = np.asarray(mesh.uvs) * first.scale + first.offset
-    with naming(definition.library):
+    with errors_with_path(definition.library):
         return replace(mesh, uvs=jnp.asarray(finite(uvs, "after -s and -o, UV"), mesh.uvs.dtype))
 
 
@@ -129,7 +129,7 @@ def _texels(path: Path, entry: Map, *, srgb: bool = True, alpha: bool = False) -
         texels *= entry.gain
         texels += entry.base
     if not np.isfinite(texels).all():
-        with naming(path):
+        with errors_with_path(path):
             raise ContentError(f"this texture holds {first_of(~np.isfinite(texels), texels)}.")
     return texels
 

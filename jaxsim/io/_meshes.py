@@ -8,13 +8,12 @@ import jax
 import numpy as np
 
 from jaxsim import _atomic, _checks
+from jaxsim._files.errors import ContentError, FilePath, errors_with_path, finite
+from jaxsim._limits import MAX_MESH_BYTES
 from jaxsim.geometry import Mesh, triangle_mesh
 from jaxsim.io import _glb, _obj, _ply, _stl
-from jaxsim.io._errors import ContentError, FilePath, finite, naming
 from jaxsim.io._placement import rounding_error
 from jaxsim.io._surface import Surface, surface_of
-
-MAX_MESH_BYTES = 256 * 2**20
 
 
 class _Format(NamedTuple):
@@ -47,7 +46,7 @@ def load_mesh(path: FilePath, *, scale: float = 1.0) -> Mesh:
         OSError: The file is missing or cannot be read.
     """
     _checks.floats("scale", scale, (), sign="positive")
-    with naming(path):
+    with errors_with_path(path):
         data = mesh_bytes(path)
         return mesh_of(_format(path).read(data), scale)
 
@@ -75,7 +74,7 @@ def save_mesh(path: FilePath, mesh: Mesh) -> None:
 
     float32 values read back exactly. STL holds neither UVs nor vertex normals.
     """
-    with naming(path):
+    with errors_with_path(path):
         data = _format(path).write(surface_of(mesh))
     _atomic.write_bytes(path, data)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxsim.io._errors import ContentError, finite, naming
+from jaxsim._files.errors import ContentError, errors_with_path, finite
 from jaxsim.io._lookup import bare
 from jaxsim.io._text import Rows, is_number, lines_of, quoted, statements
 
@@ -54,7 +54,7 @@ class Definition:
 
 def read(path: Path) -> list[Definition]:
     definitions: list[Definition] = []
-    with open(path, "rb") as file, naming(path):
+    with open(path, "rb") as file, errors_with_path(path):
         data = file.read(MAX_LIBRARY_BYTES + 1)
         if len(data) > MAX_LIBRARY_BYTES:
             raise ContentError(f"it is larger than {MAX_LIBRARY_BYTES >> 20} MiB, an MTL's limit.")

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxsim.io._errors import ContentError
+from jaxsim._files.errors import ContentError
 from jaxsim.io._gltf import Gltf
 
 

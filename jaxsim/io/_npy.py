@@ -10,7 +10,7 @@ from typing import IO
 
 import numpy as np
 
-from jaxsim.io._errors import ContentError
+from jaxsim._files.errors import ContentError
 
 #: What zipfile and NumPy raise on damaged data.
 _DAMAGE = (

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from jaxsim.io._errors import ContentError, finite
+from jaxsim._files.errors import ContentError, finite
 from jaxsim.io._polygons import MAX_CORNERS, check_size, triangulate
 from jaxsim.io._surface import Surface, vertex_normals
 from jaxsim.io._text import Rows, lines_of, quoted, statements

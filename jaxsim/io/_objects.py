@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jaxsim import _checks
+from jaxsim._files.errors import FilePath, errors_with_path, warn
 from jaxsim.io import _mtl, _obj
-from jaxsim.io._errors import FilePath, naming, warn
 from jaxsim.io._lookup import Names, bare, find_file
 from jaxsim.io._meshes import load_mesh, mesh_bytes, mesh_of
 
@@ -42,7 +42,7 @@ def load_objects(path: FilePath, *, scale: float = 1.0) -> tuple["Object", ...]:
     if os.path.splitext(path)[1].lower() != ".obj":
         return (plain(load_mesh(path, scale=scale)),)
     _checks.floats("scale", scale, (), sign="positive")
-    with naming(path):
+    with errors_with_path(path):
         model = _obj.read_model(mesh_bytes(path))
         definitions, complete = _definitions(Path(path), model.libraries)
         groups = _groups(model, Names(definitions))

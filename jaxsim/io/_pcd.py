@@ -6,10 +6,10 @@ from itertools import accumulate
 
 import numpy as np
 
+from jaxsim._files.errors import ContentError
+from jaxsim._files.limits import MAX_POINTS, check_bytes, check_count, check_lines
 from jaxsim.io import _cells
 from jaxsim.io._clouds import Scan
-from jaxsim.io._errors import ContentError
-from jaxsim.io._limits import MAX_POINTS, check_bytes, check_count, check_lines
 from jaxsim.io._text import lines_of, quoted
 
 _MAX_HEADER_BYTES = 2**16

@@ -1,8 +1,8 @@
-"""What every image format shares: the limit of size, the sRGB curve and the layout of channels."""
+"""What every image format shares: the limit of size and the layout of channels."""
 
 import numpy as np
 
-from jaxsim.io._errors import ContentError
+from jaxsim._files.errors import ContentError
 
 MAX_PIXELS = 8192**2
 TOO_LARGE = f"the limit is {MAX_PIXELS:,} pixels, or 8192 × 8192. Scale it down."
@@ -13,15 +13,6 @@ def check_size(width: int, height: int) -> None:
         raise ContentError(f"the image is {width} × {height}, so it has no pixels.")
     if width * height > MAX_PIXELS:
         raise ContentError(f"the image is {width} × {height}, but {TOO_LARGE}")
-
-
-def from_srgb(encoded: np.ndarray) -> np.ndarray:
-    """Linear values for sRGB ones from 0 to 1, by IEC 61966-2-1."""
-    return np.where(encoded <= 0.04045, encoded / 12.92, ((encoded + 0.055) / 1.055) ** 2.4)
-
-
-def to_srgb(linear: np.ndarray) -> np.ndarray:
-    return np.where(linear <= 0.0031308, linear * 12.92, 1.055 * linear ** (1 / 2.4) - 0.055)
 
 
 def colours(pixels: np.ndarray) -> np.ndarray:

@@ -6,18 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxsim import _checks
+from jaxsim._axes import UPRIGHT
 from jaxsim._checks import Numbers
-from jaxsim.io._errors import ContentError
+from jaxsim._files.errors import ContentError
 
-#: The rotation that takes each axis to y. Its rows are the world's axes in the file's.
-_UPRIGHT = {
-    "x": ((0, -1, 0), (1, 0, 0), (0, 0, 1)),
-    "-x": ((0, 1, 0), (-1, 0, 0), (0, 0, 1)),
-    "y": ((1, 0, 0), (0, 1, 0), (0, 0, 1)),
-    "-y": ((1, 0, 0), (0, -1, 0), (0, 0, -1)),
-    "z": ((1, 0, 0), (0, 0, 1), (0, -1, 0)),
-    "-z": ((1, 0, 0), (0, 0, -1), (0, 1, 0)),
-}
 #: Rounding to float32 may move a point by this many metres, or this much of its object's size.
 _ROUNDING, _RELATIVE_ROUNDING = 1e-4, 1e-5
 
@@ -34,10 +26,10 @@ class Placement:
     def of(scale: float, up: str, to_world: Numbers | None) -> "Placement":
         _checks.floats("scale", scale, (), sign="positive")
         axis = up.lower().removeprefix("+") if isinstance(up, str) else None
-        if axis not in _UPRIGHT:
-            raise ValueError(f"up must be one of {', '.join(_UPRIGHT)}, but it is {up!r}.")
+        if axis not in UPRIGHT:
+            raise ValueError(f"up must be one of {', '.join(UPRIGHT)}, but it is {up!r}.")
         pose = np.eye(4) if to_world is None else _rigid(to_world)
-        moved = np.array(_UPRIGHT[axis]) @ pose[:3]
+        moved = np.array(UPRIGHT[axis]) @ pose[:3]
         return Placement(float(scale), moved[:, :3], moved[:, 3])
 
     def positions(self, points: np.ndarray, unit: float | None) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxsim.io._errors import ContentError, finite, line_of, refuse_first
+from jaxsim._files.errors import ContentError, finite, line_of, refuse_first
 from jaxsim.io._ply_elements import Element, read_elements
 from jaxsim.io._polygons import triangulate
 from jaxsim.io._surface import Surface, distinct, vertex_normals

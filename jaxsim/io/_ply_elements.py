@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from jaxsim.io._errors import ContentError, refuse_first
+from jaxsim._files.errors import ContentError, refuse_first
 from jaxsim.io._text import Rows, lines_of, quoted
 
 _TYPE_NAMES = {

@@ -6,7 +6,7 @@ import zlib
 
 import numpy as np
 
-from jaxsim.io._errors import ContentError
+from jaxsim._files.errors import ContentError
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _GREY, _RGB, _RGBA = 0, 2, 6

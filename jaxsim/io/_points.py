@@ -12,13 +12,13 @@ import numpy as np
 
 from jaxsim import _checks
 from jaxsim._checks import Numbers
+from jaxsim._files.errors import ContentError, FilePath, errors_with_path
+from jaxsim._files.limits import MAX_FOLDER_POINTS, MAX_FRAMES, MAX_POINTS, check_count, read_bytes
 from jaxsim.io import _clouds, _depth, _pcd
 from jaxsim.io._cloud_rows import CloudRows, row_numbers
 from jaxsim.io._clouds import Scan
-from jaxsim.io._errors import ContentError, FilePath, naming
 from jaxsim.io._folder import TABLE_SUFFIXES, frame_files, frame_numbers, times_file
 from jaxsim.io._intrinsics import Intrinsics, as_intrinsics
-from jaxsim.io._limits import MAX_FOLDER_POINTS, MAX_FRAMES, MAX_POINTS, check_count, read_bytes
 from jaxsim.io._lookup import find_file
 from jaxsim.io._placement import Placement, rounding_error
 from jaxsim.io._stamps import timed_rows
@@ -108,14 +108,14 @@ def load_points(
     os.stat(path)
     files, is_folder = [Path(path)], os.path.isdir(path)
     if is_folder:
-        with naming(path):
+        with errors_with_path(path):
             times = times_file(Path(path)) if times is None else times
             listed = Path(times) if isinstance(times, str | os.PathLike) else None
             files = frame_files(Path(path), [*_READERS, _DEPTH_SUFFIX], pattern, listed)
     read_depth = partial(_depth.read, camera=_camera(intrinsics, files), unit=depth_unit)
     readers = _READERS | {_DEPTH_SUFFIX: read_depth}
     if not is_folder:
-        with naming(path):
+        with errors_with_path(path):
             return _from_file(files[0], _read(files[0], readers), placement, times, rate)
 
     names = [file.name for file in files]
@@ -123,18 +123,18 @@ def load_points(
     if times is not None:
         stamps = frame_times(times, names, path)
     if rate is not None:
-        with naming(path):
+        with errors_with_path(path):
             stamps = rate.times(frame_numbers(files), names, stamps[0])
     clouds, total = [], 0
     for file, stamp in zip(files, stamps, strict=True):
-        with naming(file):
+        with errors_with_path(file):
             scan = _read(file, readers)
             if isinstance(scan, CloudRows):
                 raise ContentError("it has a cloud on each row. Give this file, not its folder.")
             points, dropped = _placed(scan, placement)
         clouds.append(PointCloud(points, dropped, file.name, stamp))
         total += len(points)
-        with naming(path):
+        with errors_with_path(path):
             check_count(total, MAX_FOLDER_POINTS, f"points up to {file.name}")
     return tuple(clouds)
 
@@ -199,7 +199,7 @@ def _from_rows(
 
 def _camera(given: Numbers | FilePath | None, files: list[Path]) -> Intrinsics | None:
     if given is None and any(file.suffix.lower() == _DEPTH_SUFFIX for file in files):
-        with naming(files[0].parent):
+        with errors_with_path(files[0].parent):
             given = find_file(files[0].parent, "intrinsics.json", None)
     return None if given is None else as_intrinsics(given)
 

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from jaxsim.io._errors import ContentError, line_of
+from jaxsim._files.errors import ContentError, line_of
 
 #: Ear clipping takes time quadratic in the number of corners.
 MAX_CORNERS = 2048

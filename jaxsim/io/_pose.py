@@ -4,9 +4,9 @@ import re
 
 import numpy as np
 
-from jaxsim.io._errors import ContentError, FilePath, finite, naming, refuse_first
+from jaxsim._files.errors import ContentError, FilePath, errors_with_path, finite, refuse_first
+from jaxsim._files.limits import read_bytes
 from jaxsim.io._headers import LENGTHS
-from jaxsim.io._limits import read_bytes
 from jaxsim.io._placement import is_rigid
 from jaxsim.io._preamble import MAX_PREAMBLE_LINES, names_any
 from jaxsim.io._separators import uncommented
@@ -31,7 +31,7 @@ def load_pose(path: FilePath) -> np.ndarray:
         ValueError: The file is malformed, or its pose is not a rotation and a translation.
         OSError: The file is missing or cannot be read.
     """
-    with naming(path):
+    with errors_with_path(path):
         data = read_bytes(path)
         lines = text_lines(data)
         if names_any([uncommented(line) for line in lines[:MAX_PREAMBLE_LINES]], QUATERNION):

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from jaxsim._files.errors import ContentError
 from jaxsim.io._cells import SHEET_ERROR, is_missing, is_numeric
-from jaxsim.io._errors import ContentError
 from jaxsim.io._headers import UNITS, Heading, interpret, is_ros_header, names_many_points
 from jaxsim.io._separators import PADDING, SEPARATORS, best_separator, trimmed, uncommented
 from jaxsim.io._text import quoted

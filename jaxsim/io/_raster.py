@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
+from jaxsim._files.errors import ContentError
+from jaxsim._srgb import from_srgb
 from jaxsim.io import _png
-from jaxsim.io._errors import ContentError
-from jaxsim.io._pixels import TOO_LARGE, check_size, colours, from_srgb, has_alpha
+from jaxsim.io._pixels import TOO_LARGE, check_size, colours, has_alpha
 
 if TYPE_CHECKING:
     from PIL.Image import Image

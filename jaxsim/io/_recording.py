@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxsim.io._errors import ContentError
+from jaxsim._files.errors import ContentError
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +31,20 @@ class Recording:
     pinned: np.ndarray | None = None
     settings: dict[str, Any] = field(default_factory=dict)
 
+    @staticmethod
+    def of(motion: Any, *, gaps: bool = False) -> "Recording":
+        """A checked `Recording` of anything with `positions`, such as a `cloth.Trajectory`.
+
+        With `gaps`, positions and velocities may be NaN, or masked, where a point was not seen.
+        """
+        if not hasattr(motion, "positions"):
+            raise TypeError(
+                f"recording must be a Recording or a Trajectory, but it is of type "
+                f"{type(motion).__name__}. Wrap an array as Recording(positions)."
+            )
+        arrays = checked({name: getattr(motion, name, None) for name in AXES}, gaps=gaps)
+        return Recording(**arrays, settings=getattr(motion, "settings", {}))
+
 
 #: The axes of each array. A name stands for a size that all the arrays share.
 AXES: dict[str, tuple[str | int, ...]] = {
@@ -45,7 +59,7 @@ _INDEX_ARRAYS = ("faces", "pinned")
 _ITEMS = {"frames": "frame", "vertices": "vertex"}
 
 
-def checked(given: dict[str, Any]) -> dict[str, np.ndarray]:
+def checked(given: dict[str, Any], *, gaps: bool = False) -> dict[str, np.ndarray]:
     """A recording's arrays, without those that are None, as int32, float32 or float64."""
     if given.get("positions") is None:
         raise ContentError("a recording needs 'positions', of shape (frames, vertices, 3).")
@@ -59,21 +73,12 @@ def checked(given: dict[str, Any]) -> dict[str, np.ndarray]:
         if name in _INDEX_ARRAYS:
             arrays[name] = _indices(name, array, sizes["vertices"])
         else:
-            arrays[name] = _floats(name, array)
+            if np.ma.is_masked(given[name]):
+                array = np.where(given[name].mask, np.nan, array)
+            arrays[name] = _floats(name, array, gaps and name in ("positions", "velocities"))
     if "times" in arrays:
         _check_increasing(arrays["times"])
     return arrays
-
-
-def as_recording(motion: Any) -> Recording:
-    """A checked `Recording` of anything with `positions`, such as a `cloth.Trajectory`."""
-    if not hasattr(motion, "positions"):
-        raise TypeError(
-            f"recording must be a Recording or a Trajectory, but it is of type "
-            f"{type(motion).__name__}. Wrap an array as Recording(positions)."
-        )
-    arrays = checked({name: getattr(motion, name, None) for name in AXES})
-    return Recording(**arrays, settings=getattr(motion, "settings", {}))
 
 
 def _check_shape(name: str, shape: tuple[int, ...], sizes: dict[str | int, int]) -> None:
@@ -86,13 +91,13 @@ def _check_shape(name: str, shape: tuple[int, ...], sizes: dict[str | int, int])
         raise ContentError(f"positions is empty: its shape is {shape}.")
 
 
-def _floats(name: str, array: np.ndarray) -> np.ndarray:
+def _floats(name: str, array: np.ndarray, gaps: bool) -> np.ndarray:
     if array.dtype.kind not in "fiu":
         raise ContentError(f"{name} must hold real numbers, but its dtype is {array.dtype}.")
     is_narrow = array.dtype.kind == "f" and array.itemsize <= 4
     with np.errstate(over="ignore", invalid="ignore"):
         array = array.astype(np.float32 if is_narrow else np.float64, copy=False)
-        holds = np.isfinite(array.astype(np.float32, copy=False))
+        holds = np.isfinite(array.astype(np.float32, copy=False)) | (gaps & np.isnan(array))
     if not holds.all():
         index = np.unravel_index(holds.argmin(), array.shape)
         axes = zip(AXES[name], index, strict=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxsim.io._errors import ContentError, refuse_first
+from jaxsim._files.errors import ContentError, refuse_first
 from jaxsim.io._headers import ROS_STAMP
 from jaxsim.io._table import Table
 from jaxsim.io._text import quoted

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from jaxsim.geometry._normals import face_normals
-from jaxsim.io._errors import ContentError, finite
+from jaxsim._files.errors import ContentError, finite
+from jaxsim._files.text import decoded
+from jaxsim._normals import face_normals
 from jaxsim.io._surface import Surface, weld
-from jaxsim.io._text import Rows, decoded, lines_of, quoted
+from jaxsim.io._text import Rows, lines_of, quoted
 
 _TITLE_BYTES = 80
 _HEADER_BYTES = _TITLE_BYTES + 4

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from jaxsim._files.errors import finite
 from jaxsim.geometry import Mesh
-from jaxsim.io._errors import finite
 from jaxsim.io._placement import rounding_error
 
 #: A share of the mesh's size. CAD programs write the same zero as 0, 1e-17 and −3e-16.

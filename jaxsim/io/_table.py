@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from jaxsim._files.errors import ContentError
+from jaxsim._files.limits import MAX_CELLS, check_count, check_lines
+from jaxsim._files.text import decoded
 from jaxsim.io import _cells
-from jaxsim.io._errors import ContentError
 from jaxsim.io._headers import UNITS, Heading, is_ros_header
-from jaxsim.io._limits import MAX_CELLS, check_count, check_lines
 from jaxsim.io._preamble import (
     MAX_PREAMBLE_LINES,
     check_stated_count,
@@ -22,7 +23,7 @@ from jaxsim.io._preamble import (
     noted_units,
 )
 from jaxsim.io._separators import PADDING, best_separator, split, trimmed, uncommented
-from jaxsim.io._text import decoded, quoted
+from jaxsim.io._text import quoted
 
 #: How many rows from the start, and again from all over the file, decide the separator.
 _SAMPLE = 50

@@ -1,6 +1,5 @@
 """Lines and numbers of text files."""
 
-import io
 import re
 from array import array
 from collections.abc import Iterator
@@ -8,19 +7,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from jaxsim.io._errors import ContentError
+from jaxsim._files.errors import ContentError
+from jaxsim._files.text import decoded
 
-_ENCODINGS = ("utf-8", "cp1252", "latin-1")
 #: What starts a statement, and so never continues one.
 _FRESH = re.compile(r"(v[tn]?|f|usemtl|mtllib|newmtl)\s", re.IGNORECASE)
-
-
-def decoded(data: bytes) -> str:
-    """The text, by its byte-order mark, or else as UTF-8 or Windows-1252. Lines end in "\\n"."""
-    from bs4.dammit import UnicodeDammit
-
-    text = UnicodeDammit(data, user_encodings=_ENCODINGS).unicode_markup if data else ""
-    return io.StringIO(text, newline=None).read()
 
 
 def lines_of(data: bytes, *, verbatim: re.Pattern[str] | None = None) -> list[str]:

@@ -10,10 +10,10 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from jaxsim._checks import Numbers
+from jaxsim._files.errors import ContentError, FilePath, errors_with_path, line_of, refuse_first
+from jaxsim._files.limits import read_bytes
 from jaxsim.io._cells import is_numeric
-from jaxsim.io._errors import ContentError, FilePath, line_of, naming, refuse_first
 from jaxsim.io._headers import DURATIONS
-from jaxsim.io._limits import read_bytes
 from jaxsim.io._table import Table, read_table
 from jaxsim.io._text import quoted
 
@@ -46,12 +46,12 @@ def check_increasing(
 def frame_times(given: Numbers | FilePath, names: Sequence[str], folder: FilePath) -> list[float]:
     """The time of each named frame, from a file or a sequence."""
     if isinstance(given, str | os.PathLike):
-        with naming(given):
+        with errors_with_path(given):
             return _from_table(read_table(read_bytes(given), "t"), names).tolist()
     times = np.asarray(given)
     if times.dtype.kind not in "fiu" or times.ndim != 1 or not np.isfinite(times).all():
         raise ValueError(f"times must be a path or a sequence of finite seconds, not {given!r}.")
-    with naming(folder):
+    with errors_with_path(folder):
         _check_count(len(times), names)
         check_increasing(times, None, names=names)
     return times.astype(np.float64).tolist()

@@ -8,12 +8,11 @@ from typing import IO, Any, Protocol
 import numpy as np
 
 from jaxsim import _atomic
-from jaxsim.io._errors import ContentError, FilePath, naming
-from jaxsim.io._json import check_version
+from jaxsim._files.errors import ContentError, FilePath, errors_with_path
+from jaxsim._files.json import check_version
+from jaxsim._limits import MAX_TRAJECTORY_BYTES
 from jaxsim.io._npy import read_array, reporting_damage
-from jaxsim.io._recording import AXES, Recording, as_recording, checked
-
-MAX_TRAJECTORY_BYTES = 2 * 2**30
+from jaxsim.io._recording import AXES, Recording, checked
 
 _FORMAT, _VERSION = "jaxsim.trajectory", 1
 
@@ -29,14 +28,16 @@ class Motion(Protocol):
     def times(self) -> Any: ...
 
 
-def save_trajectory(path: FilePath, recording: Recording | Motion) -> None:
+def save_trajectory(path: FilePath, recording: Recording | Motion, *, gaps: bool = False) -> None:
     """Write a `Recording` or a `cloth.Trajectory`, atomically, as a versioned .npz at `path`.
+
+    With `gaps`, a point may be NaN where it was not seen.
 
     Raises:
         ValueError: `load_trajectory` would refuse the recording. Nothing is written.
     """
-    with naming(path):
-        recording = as_recording(recording)
+    with errors_with_path(path):
+        recording = Recording.of(recording, gaps=gaps)
         arrays = {name: a for name in AXES if (a := getattr(recording, name)) is not None}
         arrays["settings"] = np.array(_encoded(recording.settings))
         arrays |= {"format": np.array(_FORMAT), "version": np.array(_VERSION)}
@@ -46,21 +47,23 @@ def save_trajectory(path: FilePath, recording: Recording | Motion) -> None:
         np.savez(file, **arrays)
 
 
-def load_trajectory(path: FilePath) -> Recording:
+def load_trajectory(path: FilePath, *, gaps: bool = False) -> Recording:
     """Read a file from `save_trajectory`, or a recording of your own.
 
     Yours may be a .npy of shape `(frames, n, 3)`, or a .npz with `positions` and any other field
-    of `Recording`. The arrays may take up to 2 GiB.
+    of `Recording`. The arrays may take up to 2 GiB. With `gaps`, a point may be NaN where it
+    was not seen, as in motion capture.
 
     Raises:
         ValueError: The file is damaged, too large, of a newer version, or breaks a rule of
             `Recording`. The message names it.
         OSError: The file is missing or cannot be opened.
     """
-    with open(os.fspath(path), "rb") as file, naming(path):
+    with open(os.fspath(path), "rb") as file, errors_with_path(path):
         with reporting_damage():
             arrays = _read_arrays(file)
-        return Recording(**checked(arrays), settings=_decoded(arrays.get("settings")))
+        settings = _decoded(arrays.get("settings"))
+        return Recording(**checked(arrays, gaps=gaps), settings=settings)
 
 
 def _read_arrays(file: IO[bytes]) -> dict[str, np.ndarray]:

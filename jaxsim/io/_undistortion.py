@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from jaxsim._files.errors import ContentError
 from jaxsim.io._distortion import Distortion, to_pixels, to_plane
-from jaxsim.io._errors import ContentError
 
 if TYPE_CHECKING:
     from jaxsim.render import Camera

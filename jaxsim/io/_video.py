@@ -13,13 +13,13 @@ import numpy as np
 import jaxsim
 from jaxsim import _checks
 from jaxsim._checks import Numbers
+from jaxsim._files.errors import ContentError, FilePath, errors_with_path
 from jaxsim.io._cameras import CameraFile, read_camera_file
-from jaxsim.io._errors import ContentError, FilePath, naming
 from jaxsim.io._folder import frame_files, frame_numbers, times_file
 from jaxsim.io._images import load_image
 from jaxsim.io._lookup import find_file
 from jaxsim.io._masks import Palette
-from jaxsim.io._times import frame_times, ticks
+from jaxsim.io._times import check_increasing, frame_times, ticks
 from jaxsim.io._undistortion import Undistortion
 
 if TYPE_CHECKING:
@@ -58,6 +58,42 @@ class Video:
     camera: Camera | Sequence[Camera]
     times: np.ndarray
 
+    def checked(self) -> Video:
+        """The same with float32 frames, float64 times and a tuple of a camera for each frame.
+
+        Raises:
+            TypeError: The frames are 8-bit levels, or a camera is no `render.Camera`.
+            ValueError: The frames, cameras and times do not agree, or break a rule above.
+        """
+        frames = np.asarray(self.frames)
+        if frames.ndim != 3 and frames.shape[3:] != (3,):
+            raise ValueError(
+                "video.frames must have shape (frames, height, width, 3), or (frames, height, "
+                f"width) for masks, but its shape is {frames.shape}."
+            )
+        if frames.dtype.kind not in "fb" and (frames.ndim == 4 or frames.max() > 1):
+            raise TypeError(
+                f"video.frames must hold linear floats, with 1 for white, but its dtype is "
+                f"{frames.dtype}. io.load_video decodes 8-bit files."
+            )
+        frames = frames.astype(np.float32, copy=False)
+        if not np.isfinite(frames).all():
+            raise ValueError("video.frames must be finite, but it holds NaN or infinity.")
+        if frames.ndim == 3 and not 0 <= (low := frames.min()) <= frames.max() <= 1.001:
+            raise ValueError(
+                f"Masks must lie between 0 and 1, but these span {low:g} to {frames.max():g}."
+            )
+        cameras = _each_camera(self.camera, len(frames))
+        if (cameras[0].height, cameras[0].width) != frames.shape[1:3]:
+            raise ValueError(
+                f"The frames are {frames.shape[2]} × {frames.shape[1]} pixels, but the camera is "
+                f"{cameras[0].width} × {cameras[0].height}."
+            )
+        _checks.floats("video.times", self.times, (len(frames),))
+        times = np.asarray(self.times, np.float64)
+        check_increasing(times, None, names=[f"frame {number}" for number in range(len(times))])
+        return Video(frames, cameras, times)
+
 
 def load_video(
     path: FilePath,
@@ -90,7 +126,7 @@ def load_video(
     """
     os.stat(path)
     folder = Path(path)
-    with naming(path):
+    with errors_with_path(path):
         if not folder.is_dir():
             raise ContentError(
                 "it is not a folder of frames. To make one from a video file, run: "
@@ -109,27 +145,27 @@ def load_video(
         if isinstance(source, str | os.PathLike)
         else CameraFile(source if isinstance(source, jaxsim.render.Camera) else tuple(source))
     )
-    with naming(path):
+    with errors_with_path(path):
         if rig.frames not in (None, len(files)):
             raise ContentError(
                 f"it has {len(files)} frames ({files[0].name} to {files[-1].name}), but the camera "
                 f"file says that there are {rig.frames}."
             )
-        cameras = each_camera(rig.camera, len(files))
+        cameras = _each_camera(rig.camera, len(files))
     stamps = _times(folder, files, times, rig.fps if fps is None else fps)
 
     size = cameras[0].height, cameras[0].width
     block = 1 if max_width is None else -(-size[1] // _checks.count("max_width", max_width))
-    with naming(path):
+    with errors_with_path(path):
         _check_size(len(files), size, block)
     lens, palette = None, Palette() if masks else None
     if rig.distortion is not None:
-        with naming(source):  # type: ignore[arg-type]
+        with errors_with_path(source):  # type: ignore[arg-type]
             lens = Undistortion.of(cameras[0], rig.distortion)
     images = (_read(file, size, palette) for file in files)
     frames = np.stack([_averaged(x if lens is None else lens.frame(x), block) for x in images])
     if palette is not None:
-        with naming(path):
+        with errors_with_path(path):
             frames = palette.coverage(frames)
 
     def matching(camera: Camera) -> Camera:
@@ -140,7 +176,7 @@ def load_video(
     return Video(frames, tuple(map(matching, cameras)), stamps)
 
 
-def each_camera(camera: Camera | Sequence[Camera], frames: int) -> tuple[Camera, ...]:
+def _each_camera(camera: Camera | Sequence[Camera], frames: int) -> tuple[Camera, ...]:
     """A camera for each frame, all of one size."""
     cameras = tuple(camera) if isinstance(camera, Sequence) else (camera,) * frames
     if not all(isinstance(each, jaxsim.render.Camera) for each in cameras):
@@ -160,7 +196,7 @@ def _times(
 ) -> np.ndarray:
     if times is not None:
         return np.array(frame_times(times, [file.name for file in files], folder))
-    with naming(folder):
+    with errors_with_path(folder):
         if fps is None:
             raise ContentError(
                 "its frames have no times. Put a times.csv beside them, or 'fps' in the camera "
@@ -195,7 +231,7 @@ def _check_size(frames: int, size: tuple[int, int], block: int) -> None:
 
 def _read(file: Path, size: tuple[int, int], palette: Palette | None) -> np.ndarray:
     image = load_image(file, srgb=palette is None, alpha=palette is not None)
-    with naming(file):
+    with errors_with_path(file):
         if image.shape[:2] != size:
             raise ContentError(
                 f"it is {image.shape[1]} × {image.shape[0]} pixels, but the camera is {size[1]} × "

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxsim import _trees
+from jaxsim._activity import any_active, borrow, merge
 from jaxsim._callback import Callback, trace
 from jaxsim._checks import Numbers
 from jaxsim.lanes import _arguments, _writes
-from jaxsim.lanes._activity import any_active, borrow, merge
 from jaxsim.lanes._indexing import scatter_add
 from jaxsim.lanes._types import cast, common_type
 

@@ -12,9 +12,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxsim import _trees
+from jaxsim._activity import where
 from jaxsim._checks import Numbers
 from jaxsim.lanes import _arguments
-from jaxsim.lanes._activity import where
 from jaxsim.lanes._wide_sum import DROP, add_in_float64
 
 

@@ -12,10 +12,10 @@ import numpy as np
 from jax import Array, lax
 
 from jaxsim import _alarm, _checks, _trees
+from jaxsim._activity import any_active, borrow, merge
 from jaxsim._callback import Callback, one_lane, trace
 from jaxsim._platform import sized
 from jaxsim.lanes import _arguments, _writes
-from jaxsim.lanes._activity import any_active, borrow, merge
 from jaxsim.lanes._indexing import scatter_add
 from jaxsim.lanes._keys import unwrap_keys, wrap_keys
 from jaxsim.lanes._tangents import sparse_jvp

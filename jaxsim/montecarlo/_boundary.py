@@ -25,10 +25,10 @@ from jaxtyping import Float, UInt32
 
 from jaxsim._callback import Callback
 from jaxsim._fusion import materialize
+from jaxsim._replayed_sum import replayed_sum
 from jaxsim.montecarlo import _sobol
 from jaxsim.montecarlo._box import Box
 from jaxsim.montecarlo._integrand import weighted, where_active
-from jaxsim.montecarlo._replay import replayed_sum
 from jaxsim.montecarlo._samplers import Unit, power_of_two, to_unit
 
 _STEPS = 32  # between the probes of one segment of a line

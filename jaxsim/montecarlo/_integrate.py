@@ -16,14 +16,14 @@ from jaxsim import _checks
 from jaxsim._callback import Callback
 from jaxsim._fusion import materialize
 from jaxsim._platform import sized
+from jaxsim._program import trace, uses_argument
+from jaxsim._replayed_sum import replayed_sum_and_max
 from jaxsim.montecarlo import _pcg32
 from jaxsim.montecarlo._boundary import with_boundary_term
 from jaxsim.montecarlo._box import Box
 from jaxsim.montecarlo._estimate import Estimate, mean_and_error
 from jaxsim.montecarlo._integrand import avoid_singular_limit, detach_if, weighted, where_active
 from jaxsim.montecarlo._pcg32 import PCG32
-from jaxsim.montecarlo._program import trace, uses_argument
-from jaxsim.montecarlo._replay import replayed_sum_and_max
 from jaxsim.montecarlo._samplers import Nets, Stream
 from jaxsim.montecarlo._sobol import MAX_DIMENSIONS
 from jaxsim.montecarlo._tails import before_underflow, past_overflow

@@ -9,6 +9,7 @@ from jax import Array, lax
 from jaxtyping import UInt32
 
 from jaxsim._fusion import materialize
+from jaxsim._scrambling import reverse_bits, scramble
 
 MAX_DIMENSIONS = 64
 
@@ -40,10 +41,8 @@ def scramblings(key: Array, nets: int, dimensions: int) -> UInt32[Array, "5 dime
     return jax.random.bits(key, (5, dimensions, nets), jnp.uint32)
 
 
-def block(
-    words: Array, index: Array, rows: int, size: int
-) -> UInt32[Array, "dimensions nets*rows"]:
-    """Points `index * rows` and on, of nets of `size` points, as fractions of 2³².
+def block(words: Array, index: Array, rows: int, size: int) -> UInt32[Array, "dimensions points"]:
+    """Points `index * rows` and on, of each net of `size` points in turn, as fractions of 2³².
 
     `rows` and `size` are powers of two. Each point alone is exactly uniform.
     """
@@ -61,19 +60,6 @@ def block(
     return materialize(points.reshape(len(points), -1))
 
 
-def scramble(x: Array, words: Array | tuple[Array, ...]) -> Array:
-    """Flip each bit by a hash of the bits below it, which is Owen's scrambling in a mirror.
-
-    Sums and products carry only upwards, as in Laine and Karras's hash. The constants are
-    Vegdahl's.
-    """
-    x ^= x * 0x3D20ADEA
-    x = (x + words[0]) * (words[1] | 1)
-    x ^= x * 0x05526C56
-    x = (x + words[2]) * (words[3] | 1)
-    return x ^ x * 0x53A22864
-
-
 def _blur(points: Array, word: Array, second_half: Array, size: int) -> Array:
     """Move a net's halves opposite ways by up to two strata, reflecting at the ends.
 
@@ -84,12 +70,6 @@ def _blur(points: Array, word: Array, second_half: Array, size: int) -> Array:
     up = second_half ^ (word & 1 == 1)
     moved = jnp.where(up, points + distance, points - distance)
     return jnp.where(jnp.where(up, moved < points, moved > points), ~moved, moved)
-
-
-def reverse_bits(x: Array) -> Array:
-    for width, mask in (1, 0x55555555), (2, 0x33333333), (4, 0x0F0F0F0F), (8, 0x00FF00FF):
-        x = (x >> width) & mask | (x & mask) << width
-    return x >> 16 | x << 16
 
 
 @functools.cache

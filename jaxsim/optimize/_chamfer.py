@@ -11,9 +11,9 @@ from jaxtyping import Array, Float
 
 from jaxsim import _checks
 from jaxsim._checks import Numbers
-from jaxsim.geometry import _bvh
-from jaxsim.geometry._distance import TO_POINTS
-from jaxsim.geometry._nearest import nearest
+from jaxsim._spatial import bvh as _bvh
+from jaxsim._spatial.distance import TO_POINTS
+from jaxsim._spatial.nearest import nearest
 
 _PAIRS_AT_ONCE = 2**20
 # Up to this many pairs, comparing them all is about as quick as a tree, and compiles far sooner.

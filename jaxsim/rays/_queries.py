@@ -10,17 +10,19 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxsim import _checks
+from jaxsim._checks import expect
+from jaxsim._chunking import in_chunks
 from jaxsim._fusion import materialize
-from jaxsim.geometry._bvh import Bvh
-from jaxsim.geometry._nearest import Measure, nearest
-from jaxsim.geometry._vectors import V3, choose, in_chunks, rows_at
-from jaxsim.rays import _embree
-from jaxsim.rays._analytic import Analytic
-from jaxsim.rays._probe import probe, to_box
-from jaxsim.rays._records import Hit, Patch, Ray, Surface, checked_ray, expect
+from jaxsim._shapes import embree as _embree
+from jaxsim._shapes.analytic import Analytic
+from jaxsim._shapes.probe import Patch, probe, to_box
+from jaxsim._shapes.tables import Shapes, Tables, checked_shapes, tabulate
+from jaxsim._shapes.triangles import Triangles
+from jaxsim._spatial.bvh import Bvh
+from jaxsim._spatial.nearest import Measure, nearest
+from jaxsim._vectors import Vec3, choose, rows_at
+from jaxsim.rays._records import Hit, Ray, Surface, checked_ray
 from jaxsim.rays._scene import RayScene
-from jaxsim.rays._tables import Shapes, Tables, checked_shapes, tabulate
-from jaxsim.rays._triangles import Triangles
 
 #: Surfaces are computed for this many rays at a time.
 _CHUNK = 2**17
@@ -81,7 +83,7 @@ def _search(
 ) -> Hit:
     tables = scene._tables
     origin, direction, size, sound = _sound_rays(origins, directions, leading, tables.dtype)
-    rays = (*origin.parts, *direction.parts)
+    rays = (*origin, *direction)
     # The search wants less than its limit, while t_max itself counts.
     limit = _flat(t_max, leading).astype(tables.dtype) * size * (1 + jnp.finfo(size.dtype).eps)
     limit = jnp.where(sound & (limit > 0), limit, 0)
@@ -157,7 +159,7 @@ def _surface(
     named = sound & (face >= 0) & (face < count)
 
     zero, valid = jnp.zeros_like(size), jnp.zeros_like(named)
-    nil = V3(zero, zero, zero)
+    nil = Vec3(zero, zero, zero)
     patch = Patch(zero, nil, nil, nil, (zero, zero), nil, nil, zero, nil)
     for k, group in enumerate(tables.groups):
         mine = named & (kind == k)
@@ -185,20 +187,20 @@ def _surface(
 
 def _sound_rays(
     origins: Array, directions: Array, leading: tuple[int, ...], dtype: Any
-) -> tuple[V3, V3, Array, Array]:
+) -> tuple[Vec3, Vec3, Array, Array]:
     """Flat rays with directions of size 1, the sizes that they had, and which of them are sound.
 
     The others are replaced, so that nothing downstream meets a NaN.
     """
     origin, direction = (
-        jax.tree.map(lambda x: _flat(x, leading), V3.of(array.astype(dtype)))
+        jax.tree.map(lambda x: _flat(x, leading), Vec3.of(array.astype(dtype)))
         for array in (origins, directions)
     )
     size, tiny = direction.size(), jnp.finfo(dtype).tiny
-    finite = reduce(jnp.logical_and, map(jnp.isfinite, (*origin.parts, *direction.parts)))
+    finite = reduce(jnp.logical_and, map(jnp.isfinite, (*origin, *direction)))
     sound = finite & (size >= tiny) & (size <= 1 / tiny)
     origin, direction, size = choose(
-        sound, (origin, direction, size), (V3(0, 0, 0), V3(0, 0, 1), 1)
+        sound, (origin, direction, size), (Vec3(0, 0, 0), Vec3(0, 0, 1), 1)
     )
     return *materialize((origin, direction * (1 / size), size)), sound
 

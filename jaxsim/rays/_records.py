@@ -2,16 +2,13 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxsim import _checks
-from jaxsim._checks import Numbers
-from jaxsim.geometry._vectors import V3
+from jaxsim._checks import Numbers, checked_numbers, expect
 
 
 @jax.tree_util.register_dataclass
@@ -87,46 +84,6 @@ class Surface:
     face: Int[Array, "..."]
     margin: Float[Array, "..."] = field(kw_only=True)
     inset: Float[Array, "... 3"] = field(kw_only=True)
-
-
-class Patch(NamedTuple):
-    """The floats of a `Surface`, as one kind of primitive computes them."""
-
-    t: Array
-    point: V3
-    normal: V3
-    shading_normal: V3
-    uv: tuple[Array, Array]
-    dp_du: V3
-    dp_dv: V3
-    margin: Array
-    inset: V3
-
-
-def expect(name: str, value: Any, kind: type, source: str) -> None:
-    """Raise unless `value` is a `kind`, which `source` makes."""
-    if not isinstance(value, kind):
-        raise TypeError(
-            f"{name} must be a {kind.__name__}, but it is a {type(value).__name__}. "
-            f"Make one with {source}."
-        )
-
-
-def checked_numbers(name: str, value: Numbers, dtype: Any, *, vectors: bool = True) -> Array:
-    """`value` as floats with any leading shape, and at least as precise as `dtype`."""
-    leaves = jax.tree.leaves(value)
-    dtype = jnp.result_type(dtype, *(leaf for leaf in leaves if _checks.is_float(leaf)))
-    if isinstance(value, jax.Array) and _checks.is_float(value):
-        array = value.astype(dtype)  # which stays on its device
-    else:
-        try:
-            shape = (jnp if _checks.is_traced(value) else np).asarray(value).shape
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"{name} must be an array, but its rows differ in length.") from error
-        array = _checks.floats(name, value, shape, dtype=dtype, any_values=True)
-    if vectors and array.shape[-1:] != (3,):
-        raise ValueError(f"{name} must have shape (..., 3), but its shape is {array.shape}.")
-    return array
 
 
 def common_shape(shapes: dict[str, tuple[int, ...]]) -> tuple[int, ...]:

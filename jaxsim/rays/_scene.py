@@ -2,20 +2,18 @@
 
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Literal, TypeAlias, get_args
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool
 
-from jaxsim.geometry._bvh import MAX_ITEMS, Bvh, arrange, fit
-from jaxsim.rays import _embree
-from jaxsim.rays._records import expect
-from jaxsim.rays._tables import Shapes, Tables, checked_shapes, primitive_count, tabulate
-from jaxsim.rays._triangles import Triangles
-
-Backend: TypeAlias = Literal["auto", "xla", "embree"]
+from jaxsim._checks import expect
+from jaxsim._shapes import embree as _embree
+from jaxsim._shapes.backend import Backend, check_backend
+from jaxsim._shapes.tables import Shapes, Tables, checked_shapes, primitive_count, tabulate
+from jaxsim._shapes.triangles import Triangles
+from jaxsim._spatial.bvh import MAX_ITEMS, Bvh, arrange, fit
 
 #: Up to this many, testing them all is quicker than calling Embree.
 _FEW_TRIANGLES = 48
@@ -86,16 +84,6 @@ def refit(scene: RayScene, shapes: Shapes) -> RayScene:
         )
     orders = tuple(None if tree is None else tree.order for tree in scene._trees)
     return _build(tables, orders, scene.backend)
-
-
-def check_backend(backend: Backend) -> None:
-    if backend not in get_args(Backend):
-        raise ValueError(f'backend must be "auto", "xla" or "embree", but it is {backend!r}.')
-    if backend == "embree" and not _embree.available():
-        raise ImportError(
-            'backend="embree" needs the embreex package, which could not be imported. '
-            'Install it, or pass backend="auto" or "xla".'
-        )
 
 
 def _suits_embree(tables: Tables) -> bool:

@@ -4,9 +4,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxsim._checks import Numbers
-from jaxsim.geometry._vectors import V3
-from jaxsim.rays._records import Ray, Surface, checked_numbers, common_shape, expect
+from jaxsim._checks import Numbers, checked_numbers, expect
+from jaxsim._vectors import Vec3
+from jaxsim.rays._records import Ray, Surface, common_shape
 
 
 def spawn_ray(surface: Surface, direction: Numbers) -> Ray:
@@ -63,32 +63,32 @@ def _join_surfaces(surface: Surface, target: Surface) -> Ray:
 @jax.jit
 def _join_points(surface: Surface, target: Array) -> Ray:
     surface, end = _aligned(surface, target)
-    heading = end - V3.of(surface.point)
+    heading = end - Vec3.of(surface.point)
     short = jnp.sqrt(heading.dot(heading)) / 1000 + 16 * jnp.finfo(end.x.dtype).eps * end.size()
     return _segment(surface, end, short, surface.valid)
 
 
-def _aligned(surface: Surface, vectors: Array) -> tuple[Surface, V3]:
+def _aligned(surface: Surface, vectors: Array) -> tuple[Surface, Vec3]:
     """Both at their common leading shape."""
     rank = surface.valid.ndim
     leading = jnp.broadcast_shapes(surface.valid.shape, vectors.shape[:-1])
     surface = jax.tree.map(lambda x: jnp.broadcast_to(x, leading + x.shape[rank:]), surface)
-    return surface, V3.of(jnp.broadcast_to(vectors, (*leading, 3)))
+    return surface, Vec3.of(jnp.broadcast_to(vectors, (*leading, 3)))
 
 
-def _lifted(surface: Surface, heading: V3, margin: Array) -> V3:
-    normal = V3.of(surface.normal)
+def _lifted(surface: Surface, heading: Vec3, margin: Array) -> Vec3:
+    normal = Vec3.of(surface.normal)
     lift = normal * jnp.where(normal.dot(heading) < 0, -margin, margin)
-    return V3.of(surface.point) + lax.stop_gradient(V3.of(surface.inset) + lift)
+    return Vec3.of(surface.point) + lax.stop_gradient(Vec3.of(surface.inset) + lift)
 
 
-def _segment(surface: Surface, end: V3, short: Array | float, on: Array) -> Ray:
-    normal, heading = V3.of(surface.normal), end - V3.of(surface.point)
+def _segment(surface: Surface, end: Vec3, short: Array | float, on: Array) -> Ray:
+    normal, heading = Vec3.of(surface.normal), end - Vec3.of(surface.point)
     start = _lifted(surface, heading, surface.margin)
     # An end in the surface's own plane is lifted too, or the ray would sink back into it.
     height = normal.dot(heading)
     lack = jnp.maximum(surface.margin - abs(height), 0)
     end += lax.stop_gradient(normal * jnp.where(height < 0, -lack, lack))
-    direction = (end - start).unit(otherwise=V3(0, 0, 1))
+    direction = (end - start).unit(otherwise=Vec3(0, 0, 1))
     length = jnp.maximum(direction.dot(end - start) - lax.stop_gradient(short), 0)
     return Ray(start.stack(), direction.stack(), jnp.where(on, length, 0))

@@ -1,6 +1,6 @@
 """A path tracer whose derivatives include the motion of outlines and shadows."""
 
-from jaxsim.render._camera import Camera
+from jaxsim.render._camera import Camera, checked_camera
 from jaxsim.render._derivative import derivative_image
 from jaxsim.render._guide import Guide
 from jaxsim.render._image import Layers, image, layers
@@ -15,6 +15,7 @@ from jaxsim.render._scene import (
     Scene,
     Texture,
 )
+from jaxsim.render._validation import checked_scene
 
 __all__ = [
     "Camera",
@@ -29,6 +30,8 @@ __all__ = [
     "Scene",
     "Texture",
     "build_guide",
+    "checked_camera",
+    "checked_scene",
     "derivative_image",
     "image",
     "layers",

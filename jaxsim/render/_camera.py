@@ -10,9 +10,8 @@ import numpy as np
 from jax import Array, lax
 
 from jaxsim import _checks
-from jaxsim._checks import Numbers
-from jaxsim.geometry._vectors import V3, combine, greater, lesser
-from jaxsim.rays._records import checked_numbers, expect
+from jaxsim._checks import Numbers, checked_numbers, expect
+from jaxsim._vectors import Vec3, combine, greater, lesser
 
 MAX_PIXELS = 2**26
 
@@ -93,14 +92,14 @@ class Camera:
         dtype = _checks.common_dtype((self, points))
         view = View.of(checked_camera(self, dtype))
         x, y, depth = view.homogeneous(
-            V3.of(checked_numbers("points", points, dtype)) - view.origin
+            Vec3.of(checked_numbers("points", points, dtype)) - view.origin
         )
         ahead = depth > 0
         pixels = jnp.stack([x, y], axis=-1) / jnp.where(ahead, depth, 1)[..., None]
         return jnp.where(ahead[..., None], pixels, jnp.nan)
 
 
-def checked_camera(camera: Camera, dtype: Any) -> Camera:
+def checked_camera(camera: Camera, dtype: Any = float) -> Camera:
     """`camera` with arrays for its numbers, whose values are checked where they are concrete."""
     expect("camera", camera, Camera, "render.Camera(origin, target, up, fov_x, width, height)")
     width = _checks.count("camera.width", camera.width)
@@ -169,17 +168,17 @@ class Lens(NamedTuple):
 class View:
     """A checked camera as the map between the world and pixels. `axes` are right, down, ahead."""
 
-    origin: V3
-    axes: tuple[V3, V3, V3]
+    origin: Vec3
+    axes: tuple[Vec3, Vec3, Vec3]
     lens: Lens
     width: int = field(metadata={"static": True})
     height: int = field(metadata={"static": True})
 
     @staticmethod
     def of(camera: Any) -> "View":
-        origin = V3.of(camera.origin)
-        ahead = (V3.of(camera.target) - origin).unit()
-        right = ahead.cross(V3.of(camera.up)).unit()
+        origin = Vec3.of(camera.origin)
+        ahead = (Vec3.of(camera.target) - origin).unit()
+        right = ahead.cross(Vec3.of(camera.up)).unit()
         fx = camera.width / (2 * jnp.tan(camera.fov_x / 2))
         centre = camera.width / 2 + camera.shift[0], camera.height / 2 + camera.shift[1]
         lens = Lens(fx, fx * camera.aspect, *centre, camera.skew)
@@ -189,19 +188,19 @@ class View:
     def pixels(self) -> int:
         return self.width * self.height
 
-    def direction(self, x: Array, y: Array) -> V3:
+    def direction(self, x: Array, y: Array) -> Vec3:
         """The unit direction of the ray through (x, y)."""
         fx, fy, cx, cy, skew = self.lens
-        ray = combine(self.axes, V3((x - cx - skew * (y - cy)) / fx, (y - cy) / fy, 1))
+        ray = combine(self.axes, Vec3((x - cx - skew * (y - cy)) / fx, (y - cy) / fy, 1))
         return ray * lax.rsqrt(ray.dot(ray))
 
-    def homogeneous(self, offset: V3) -> tuple[Array, Array, Array]:
+    def homogeneous(self, offset: Vec3) -> tuple[Array, Array, Array]:
         """(x z, y z, z) for an offset from the origin, whose depth is z."""
         fx, fy, cx, cy, skew = self.lens
         right, down, depth = (axis.dot(offset) for axis in self.axes)
         return fx * right + skew * fy * down + cx * depth, fy * down + cy * depth, depth
 
-    def project(self, point: V3) -> tuple[Array, Array, Array]:
+    def project(self, point: Vec3) -> tuple[Array, Array, Array]:
         """A point's x, y and depth. One that is not ahead lands outside the image, at depth 1."""
         x, y, depth = self.homogeneous(point - self.origin)
         # Within this bound no derivative overflows, and the image lies far inside it.
@@ -214,10 +213,10 @@ class View:
         inside = (x >= 0) & (x < self.width) & (y >= 0) & (y < self.height)
         return jnp.where(inside, y.astype(jnp.int32) * self.width + x.astype(jnp.int32), 0), inside
 
-    def clip(self, start: V3, span: V3) -> tuple[Array, Array]:
+    def clip(self, start: Vec3, span: Vec3) -> tuple[Array, Array]:
         """The part of `start + t * span`, for t in [0, 1], that is in view. It may be empty."""
 
-        def clearances(offset: V3) -> list[Array]:
+        def clearances(offset: Vec3) -> list[Array]:
             x, y, depth = self.homogeneous(offset)
             return [x, self.width * depth - x, y, self.height * depth - y]
 

@@ -12,8 +12,8 @@ import numpy as np
 from jax import Array, lax
 
 from jaxsim._fusion import materialize
+from jaxsim._vectors import Vec3, choose, columns_at, combine, greater, rows_at
 from jaxsim.geometry import Mesh, Rectangle
-from jaxsim.geometry._vectors import V3, choose, columns_at, combine, greater, rows_at
 from jaxsim.render._sampling import basis
 from jaxsim.render._surfaces import SPHERE, Patch, Surfaces
 from jaxsim.render._world import World
@@ -63,11 +63,11 @@ class Contours(NamedTuple):
         )
         start, end, far = (_corner((curves + k) % 3, world.dtype) for k in range(3))
         span, wing = materialize((patch.to_world(end - start), patch.to_world(far - start)))
-        along = span.unit(otherwise=V3(1, 0, 0))
+        along = span.unit(otherwise=Vec3(1, 0, 0))
         wing = materialize(wing - along * along.dot(wing))
         shared, other = twin >= 0, jnp.maximum(twin, 0)
-        other_wing = V3.of(rows_at(wing.stack(), other)) * shared
-        fold = wing.unit(otherwise=V3(0, 0, 0)) + other_wing.unit(otherwise=V3(0, 0, 0))
+        other_wing = Vec3.of(rows_at(wing.stack(), other)) * shared
+        fold = wing.unit(otherwise=Vec3(0, 0, 0)) + other_wing.unit(otherwise=Vec3(0, 0, 0))
         bend = jnp.where(shared, jnp.sqrt(fold.dot(fold)), 2)
 
         jump = jnp.minimum(2 * jnp.sqrt(bend), 1)
@@ -94,7 +94,7 @@ class Contours(NamedTuple):
 
     def at(self, surfaces: Surfaces, curve: Array) -> "Curve":
         row = columns_at(self.rows, curve)
-        start, span, *wings = (V3(*row[k : k + 3]) for k in range(0, 12, 3))
+        start, span, *wings = (Vec3(*row[k : k + 3]) for k in range(0, 12, 3))
         primitive, twin, same_way = columns_at(self.links, curve)
         patch = lax.stop_gradient(surfaces).at(primitive)
         return Curve(
@@ -107,9 +107,9 @@ class Curve(NamedTuple):
 
     number: Array
     patch: Patch
-    start: V3
-    span: V3
-    wings: list[V3]
+    start: Vec3
+    span: Vec3
+    wings: list[Vec3]
     twin: Array
     same_way: Array
     active: Array
@@ -118,7 +118,7 @@ class Curve(NamedTuple):
     def straight(self) -> Array:
         return self.number < self.patch.tables.faces.size
 
-    def point(self, along: Array, eye: V3, finite: Array | float) -> "Rim":
+    def point(self, along: Array, eye: Vec3, finite: Array | float) -> "Rim":
         """The point that is `along` the way, from 0 to 1.
 
         A sphere's outline is the one seen from `eye`, which is a direction where `finite` is 0.
@@ -139,10 +139,10 @@ class Curve(NamedTuple):
         arc = (self.number - patch.tables.faces.size) % ARCS
         angle = (arc + along) * (math.tau / ARCS)
         cosine, sine, zero = *materialize((jnp.cos(angle), jnp.sin(angle))), jnp.zeros_like(angle)
-        local, rate, exists = V3(cosine, sine, zero), V3(-sine, cosine, zero), self.active
+        local, rate, exists = Vec3(cosine, sine, zero), Vec3(-sine, cosine, zero), self.active
         if SPHERE in patch.tables.kinds:
             towards = materialize(patch.to_local(eye - patch.origin * finite))
-            axis = materialize(towards.unit(otherwise=V3(0, 0, 1)))
+            axis = materialize(towards.unit(otherwise=Vec3(0, 0, 1)))
             height = finite / greater(axis.dot(towards), 1e-12)
             radius, frame = jnp.sqrt(greater((1 - height) * (1 + height), 0)), basis(axis)
             outline = combine(frame, local * radius) + axis * height, combine(frame, rate * radius)
@@ -159,20 +159,20 @@ class Rim(NamedTuple):
 
     curve: Curve
     along: Array
-    local: V3
-    point: V3
-    tangent: V3
-    wing: V3
+    local: Vec3
+    point: Vec3
+    tangent: Vec3
+    wing: Vec3
     exists: Array
 
-    def touch(self, direction: V3) -> "Touch":
+    def touch(self, direction: Vec3) -> "Touch":
         """How a viewer who looks along this unit direction sees the curve.
 
         A face that is seen edge on counts as absent, since rounding would choose its side.
         """
         clearance = self.curve.patch.margin / 2
         across = materialize(direction.cross(self.tangent))
-        unit = materialize(across.unit(otherwise=V3(0, 0, 0)))
+        unit = materialize(across.unit(otherwise=Vec3(0, 0, 0)))
         wings = self.wing, self.curve.wings[1]
         first, second = materialize([unit.dot(wing) for wing in wings])
         shows = abs(first) > clearance, abs(second) > clearance
@@ -199,15 +199,15 @@ class Touch(NamedTuple):
     """
 
     rim: Rim
-    direction: V3
-    outward: V3
-    unit: V3
+    direction: Vec3
+    outward: Vec3
+    unit: Vec3
     clearance: Array
     seen: Array
     crease: Array
     swap: Array
 
-    def face(self, surfaces: Surfaces, *, near: bool) -> tuple[Array, V3]:
+    def face(self, surfaces: Surfaces, *, near: bool) -> tuple[Array, Vec3]:
         """The primitive of the near or the other face, and the curve's point in its coordinates."""
         curve, along = self.rim.curve, self.rim.along
         twin = jnp.maximum(curve.twin, 0)
@@ -216,7 +216,7 @@ class Touch(NamedTuple):
             (self.swap == near) & (curve.twin >= 0), second, (curve.patch.primitive, self.rim.local)
         )
 
-    def passing(self) -> V3:
+    def passing(self) -> Vec3:
         """The origin of a ray along `direction` that just clears the curve."""
         return self.rim.point + (self.unit - self.direction * _RUN_UP) * self.clearance
 
@@ -227,7 +227,7 @@ def count_curves(shape: Any) -> int:
     return 6 if isinstance(shape, Rectangle) else ARCS
 
 
-def beside(patch: Patch, local: V3) -> V3:
+def beside(patch: Patch, local: Vec3) -> Vec3:
     """Local coordinates just inside a face, which stand for a point on its edge."""
     return materialize(patch.inset(local, _INSET))
 
@@ -267,9 +267,9 @@ def _seams(surfaces: Surfaces, curves: Array, twins: Array, same_way: Array) -> 
     return (ends(curves) != theirs).any(axis=(1, 2))
 
 
-def _corner(k: Array, dtype: np.dtype) -> V3:
-    return V3((k == 1).astype(dtype), (k == 2).astype(dtype), jnp.zeros_like(k, dtype))
+def _corner(k: Array, dtype: np.dtype) -> Vec3:
+    return Vec3((k == 1).astype(dtype), (k == 2).astype(dtype), jnp.zeros_like(k, dtype))
 
 
-def _on_edge(k: Array, along: Array) -> V3:
+def _on_edge(k: Array, along: Array) -> Vec3:
     return _corner(k, along.dtype) * (1 - along) + _corner((k + 1) % 3, along.dtype) * along

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxsim._fusion import materialize
-from jaxsim.geometry._vectors import V3, choose, columns_at, greater
+from jaxsim._vectors import Vec3, choose, columns_at, greater
 from jaxsim.render._crossings import Crossings
 from jaxsim.render._film import Shader, splatted
 from jaxsim.render._paths import Vertex, abreast, follow, reflected
@@ -104,7 +104,7 @@ def _uniform(stream: Stream, world: World) -> Array:
     return fraction(stream.branch(3).pair(0)[0], world.dtype)
 
 
-def _light(world: World, vertex: Vertex, stream: Stream, max_depth: int) -> V3:
+def _light(world: World, vertex: Vertex, stream: Stream, max_depth: int) -> Vec3:
     """What leaves `vertex`, in row k for a camera that is k reflections beyond the receiver."""
     emitted = vertex.emitted(world, jnp.zeros_like(vertex.direction.x))[0]
     terms = [jax.tree.map(lambda x: x[None], emitted)]

@@ -8,9 +8,9 @@ import numpy as np
 from jax import Array, lax
 
 from jaxsim._fusion import materialize
-from jaxsim.geometry._bvh import arrange
-from jaxsim.geometry._overlaps import Items, fold_pairs
-from jaxsim.geometry._vectors import V3, choose, columns_at, greater, rows_at
+from jaxsim._spatial.bvh import arrange
+from jaxsim._spatial.overlaps import Items, fold_pairs
+from jaxsim._vectors import Vec3, choose, columns_at, greater, rows_at
 from jaxsim.render._contours import Contours
 from jaxsim.render._intersections import DEPTH, LEAST_SINE, Intersection, intersect
 from jaxsim.render._materials import facing
@@ -91,11 +91,11 @@ class Crossing(NamedTuple):
 
     patches: tuple[Patch, Patch]
     sides: tuple[Array, Array]
-    point: V3
-    tangent: V3
+    point: Vec3
+    tangent: Vec3
     weight: Array
 
-    def seen_along(self, world: World, direction: V3) -> "Wedge":
+    def seen_along(self, world: World, direction: Vec3) -> "Wedge":
         """Of the four wedges between the two surfaces, the one that this direction comes from."""
         (a, b), back = self.patches, -direction
         at = [_local(patch, self.point) for patch in (a, b)]
@@ -144,9 +144,9 @@ class Wedge(NamedTuple):
     """
 
     vertices: tuple[Vertex, Vertex]
-    origin: V3
-    wing: V3
-    point: V3
+    origin: Vec3
+    wing: Vec3
+    point: Vec3
     losses: tuple[Array, Array]
 
     def where(self, on: Array) -> tuple[Vertex, Vertex]:
@@ -154,10 +154,10 @@ class Wedge(NamedTuple):
         return first, second
 
 
-def _local(patch: Patch, point: V3) -> V3:
+def _local(patch: Patch, point: Vec3) -> Vec3:
     local = patch.to_local(point - patch.origin)
     if SPHERE in patch.tables.kinds:
-        local = choose(patch.kind == SPHERE, local.unit(otherwise=V3(0, 0, 1)), local)
+        local = choose(patch.kind == SPHERE, local.unit(otherwise=Vec3(0, 0, 1)), local)
     return materialize(local)
 
 

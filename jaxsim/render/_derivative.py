@@ -9,13 +9,14 @@ import numpy as np
 from jax import Array
 
 from jaxsim import _checks
+from jaxsim._checks import seed_of
 from jaxsim._progress import progress_bar
 from jaxsim.render._camera import Camera
 from jaxsim.render._guide import Guide
 from jaxsim.render._image import image
 from jaxsim.render._learning import build_guide
 from jaxsim.render._scene import Scene
-from jaxsim.render._validation import checked, seed_of
+from jaxsim.render._validation import checked_scene
 
 _Viewer: TypeAlias = Camera | Callable[[Array], Camera]
 _Guidance: TypeAlias = Guide | Mapping[str, Any] | None
@@ -101,7 +102,7 @@ class _Linearised(NamedTuple):
 
 def _linearised(scene_fn: Callable[[Array], Scene], viewer: _Viewer) -> _Linearised:
     def build(theta: Array) -> tuple[Scene, Camera]:
-        return checked(scene_fn(theta), viewer(theta) if callable(viewer) else viewer)
+        return checked_scene(scene_fn(theta), viewer(theta) if callable(viewer) else viewer)
 
     zero = jnp.zeros(())
     at = build(zero)

@@ -10,7 +10,7 @@ from jax import Array, lax
 
 from jaxsim._fusion import materialize
 from jaxsim._platform import sized
-from jaxsim.montecarlo._replay import replayed_sum
+from jaxsim._replayed_sum import replayed_sum
 from jaxsim.render._paths import Vertex
 from jaxsim.render._sampling import Stream, fraction, mix
 from jaxsim.render._world import World

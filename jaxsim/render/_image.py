@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxsim import _checks
-from jaxsim.rays._records import expect
-from jaxsim.rays._scene import Backend, check_backend
+from jaxsim._checks import expect, seed_of
+from jaxsim._shapes.backend import Backend, check_backend
 from jaxsim.render._camera import Camera
 from jaxsim.render._contours import count_curves
 from jaxsim.render._estimator import Settings, estimate
@@ -17,7 +17,7 @@ from jaxsim.render._materials import facing
 from jaxsim.render._paths import Vertex, radiance
 from jaxsim.render._sampling import Stream
 from jaxsim.render._scene import Scene
-from jaxsim.render._validation import checked, seed_of
+from jaxsim.render._validation import checked_scene
 from jaxsim.render._world import World
 
 #: Samples are numbered in 32 bits.
@@ -65,7 +65,7 @@ def image(
         >>> render.image(scene, camera, key=jax.random.key(0), max_depth=1)[0, 0].tolist()
         [1.0, 0.5, 0.25]
     """
-    scene, camera = checked(scene, camera)
+    scene, camera = checked_scene(scene, camera)
     max_depth = _checks.count("max_depth", max_depth)
     samples, interior, primary, secondary = _counts(
         camera,
@@ -115,7 +115,7 @@ def layers(
 
     The arguments are those of `image`, and with the same key both sample the same camera rays.
     """
-    scene, camera = checked(scene, camera)
+    scene, camera = checked_scene(scene, camera)
     samples, primary = _counts(camera, samples, primary_edge_samples=primary_edge_samples)
     check_backend(backend)
     settings = Settings(_geometry, 1, backend, samples, samples, primary, 0)
@@ -139,7 +139,7 @@ def _geometry(world: World, vertex: Vertex, stream: Stream) -> tuple[Array, ...]
     if spot.shading_normal is not None:
         normal = facing(spot.shading_normal, normal)
     depth = world.view.axes[2].dot(spot.point - world.view.origin)
-    return mask, depth * mask, *(normal * mask).parts
+    return mask, depth * mask, *(normal * mask)
 
 
 def _counts(camera: Camera, samples: int, **terms: int | None) -> list[int]:

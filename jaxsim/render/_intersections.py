@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxsim._fusion import materialize
-from jaxsim.geometry._vectors import V3, choose, columns_at, combine, greater, lesser
+from jaxsim._vectors import Vec3, choose, columns_at, combine, greater, lesser
 from jaxsim.render._contours import Contours
 from jaxsim.render._sampling import basis, circle
 from jaxsim.render._surfaces import DISK, SPHERE, TRIANGLE, Patch, Surfaces
@@ -42,15 +42,15 @@ class Intersection(NamedTuple):
 
     first: Array
     second: Array
-    origin: V3
-    u: V3
-    v: V3
+    origin: Vec3
+    u: Vec3
+    v: Vec3
     begin: Array
     sweep: Array
     sides: tuple[Array, Array]
     edges: tuple[Array, Array]
 
-    def at(self, a: Patch, b: Patch, along: Array, chance: Array) -> tuple[V3, V3, Array]:
+    def at(self, a: Patch, b: Patch, along: Array, chance: Array) -> tuple[Vec3, Vec3, Array]:
         """A point, its rate per unit of `along`, and how many points it stands for.
 
         `a` and `b` are the two primitives, and `chance` is one more uniform number.
@@ -93,7 +93,7 @@ def _may_have_two_spheres(surfaces: Surfaces) -> bool:
 class _Chord(NamedTuple):
     """The part of a flat primitive that lies in another's plane."""
 
-    ends: tuple[V3, V3]
+    ends: tuple[Vec3, Vec3]
     exists: Array
     side: Array
     edge: Array
@@ -101,10 +101,10 @@ class _Chord(NamedTuple):
 
 def _of_planes(contours: Contours, a: Patch, b: Patch) -> tuple[Intersection, Array]:
     line = materialize(a.normal.cross(b.normal))
-    sine, line = jnp.sqrt(line.dot(line)), materialize(line.unit(otherwise=V3(1, 0, 0)))
+    sine, line = jnp.sqrt(line.dot(line)), materialize(line.unit(otherwise=Vec3(1, 0, 0)))
     one, other = _chord(contours, a, b), _chord(contours, b, a)
 
-    def in_order(p: V3, q: V3) -> tuple[V3, V3]:
+    def in_order(p: Vec3, q: Vec3) -> tuple[Vec3, Vec3]:
         return choose(line.dot(q - p) >= 0, (p, q), (q, p))
 
     (p, q), (r, s) = materialize([in_order(*x) for x in materialize((one.ends, other.ends))])
@@ -141,7 +141,7 @@ def _chord(contours: Contours, own: Patch, plane: Patch) -> _Chord:
     flush = [(heights[k] == 0) & (heights[(k + 1) % 3] == 0) for k in range(3)]
     edge = 3 * own.primitive + jnp.where(flush[0], 0, jnp.where(flush[1], 1, 2))
     edge = jnp.where(own.kind == TRIANGLE, jnp.minimum(edge, len(contours.rows) - 1), 0)
-    beyond = plane.normal.dot(V3(*columns_at(contours.rows, edge)[9:])) * sign < -tolerance
+    beyond = plane.normal.dot(Vec3(*columns_at(contours.rows, edge)[9:])) * sign < -tolerance
     along_edge = reduce(jnp.logical_or, flush) & (above | below) & beyond
     chord = _Chord(ends, (above & below) | along_edge, jnp.where(along_edge, sign, 0), edge)
     if DISK not in own.tables.kinds:
@@ -150,7 +150,7 @@ def _chord(contours: Contours, own: Patch, plane: Patch) -> _Chord:
     slope = greater(jnp.hypot(du, dv), tolerance)
     x, y, offset = du / slope, dv / slope, -base / slope
     half = jnp.sqrt(greater(1 - offset**2, 0))
-    p, q = (own.position(V3(x * offset - y * t, y * offset + x * t, 0)) for t in (half, -half))
+    p, q = (own.position(Vec3(x * offset - y * t, y * offset + x * t, 0)) for t in (half, -half))
     through = abs(base) < slope - tolerance
     return choose(own.kind == DISK, _Chord((p, q), through, 0 * sign, edge), chord)
 
@@ -158,7 +158,7 @@ def _chord(contours: Contours, own: Patch, plane: Patch) -> _Chord:
 def _of_plane_and_sphere(curve: Intersection, a: Patch, b: Patch) -> tuple[Intersection, Array]:
     """In the sphere's own coordinates it is a circle, of which the flat one may hold an arc."""
     start, du, dv = materialize([b.to_local(x) for x in (a.origin - b.origin, *a.axes[:2])])
-    frame = materialize(basis(du.cross(dv).unit(otherwise=V3(0, 0, 1))))
+    frame = materialize(basis(du.cross(dv).unit(otherwise=Vec3(0, 0, 1))))
     height = frame[2].dot(start)
     radius = jnp.sqrt(greater((1 - height) * (1 + height), 0))
 
@@ -166,13 +166,13 @@ def _of_plane_and_sphere(curve: Intersection, a: Patch, b: Patch) -> tuple[Inter
     low = -(a.kind == DISK).astype(height.dtype)
     local = (low, low), (1, low), (-low, 1), (low, 1)
     corners = [start + du * u + dv * v for u, v in local]
-    corners = materialize([V3(frame[0].dot(c), frame[1].dot(c), 0 * low) for c in corners])
-    mean = reduce(V3.__add__, corners)
+    corners = materialize([Vec3(frame[0].dot(c), frame[1].dot(c), 0 * low) for c in corners])
+    mean = reduce(Vec3.__add__, corners)
     turns = [jnp.arctan2(mean.cross(c).z, mean.dot(c)) / math.tau for c in corners]
     first, last = reduce(lesser, turns), reduce(greater, turns)
     around = (last - first >= 0.499) | (mean.size() == 0)
 
-    def reaches(p: V3, q: V3) -> Array:
+    def reaches(p: Vec3, q: Vec3) -> Array:
         step = q - p
         nearest = p + step * jnp.clip(-p.dot(step) / greater(step.dot(step), 1e-30), 0, 1)
         return nearest.dot(nearest) < radius**2
@@ -197,25 +197,27 @@ def _of_spheres(curve: Intersection, a: Patch, b: Patch) -> tuple[Intersection, 
         sums = [reduce(jnp.add, [abs(x.dot(y)) for y in axes]) for x in axes]
         return abs(jnp.sqrt(centre.dot(centre)) - 1) < jnp.sqrt(reduce(greater, sums))
 
-    pole = a.to_local(b.origin - a.origin).unit(otherwise=V3(0, 0, 1))
+    pole = a.to_local(b.origin - a.origin).unit(otherwise=Vec3(0, 0, 1))
     one = jnp.ones_like(a.area)
     curve = curve._replace(origin=pole, u=a.axes[0], v=a.axes[1], begin=0 * one, sweep=one)
     return curve, may_reach(a, b) & may_reach(b, a)
 
 
-def _on_meridian(a: Patch, b: Patch, pole: V3, along: Array, chance: Array) -> tuple[V3, V3, Array]:
+def _on_meridian(
+    a: Patch, b: Patch, pole: Vec3, along: Array, chance: Array
+) -> tuple[Vec3, Vec3, Array]:
     """One of the places, drawn by `chance`, where a meridian of `a` passes through `b`."""
-    frame = basis(pole.unit(otherwise=V3(0, 0, 1)))
+    frame = basis(pole.unit(otherwise=Vec3(0, 0, 1)))
     cosine, sine = circle(along)
     up, out, east = materialize(
         [
             a.to_world(combine(frame, local))
-            for local in (V3(0, 0, 1), V3(cosine, sine, 0), V3(-sine, cosine, 0))
+            for local in (Vec3(0, 0, 1), Vec3(cosine, sine, 0), Vec3(-sine, cosine, 0))
         ]
     )
     centre, north, side = materialize([b.to_local(x) for x in (a.origin - b.origin, up, out)])
 
-    def seen_by_b(turns: Array) -> V3:
+    def seen_by_b(turns: Array) -> Vec3:
         cosine, sine = circle(turns)
         return centre + north * cosine + side * sine
 

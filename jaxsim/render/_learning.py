@@ -11,7 +11,8 @@ import numpy as np
 from jax import Array, lax
 
 from jaxsim import _checks
-from jaxsim.rays._scene import Backend, check_backend
+from jaxsim._checks import seed_of
+from jaxsim._shapes.backend import Backend, check_backend
 from jaxsim.render._camera import Camera
 from jaxsim.render._contours import Contours
 from jaxsim.render._film import most_lanes, split
@@ -20,7 +21,7 @@ from jaxsim.render._lines import kinds_of_line, survey
 from jaxsim.render._sampling import Stream, shares, within
 from jaxsim.render._scene import Scene
 from jaxsim.render._secondary import shadow
-from jaxsim.render._validation import checked, seed_of
+from jaxsim.render._validation import checked_scene
 from jaxsim.render._world import World
 
 MAX_CELLS, MAX_TRIALS = 2**24, 2**31
@@ -61,7 +62,7 @@ def build_guide(
             f"but the most are {MAX_CELLS:,} and {MAX_TRIALS:,}."
         )
     check_backend(backend)
-    inputs = lax.stop_gradient(checked(scene, camera))
+    inputs = lax.stop_gradient(checked_scene(scene, camera))
     return _learn(*inputs, seed_of("key", key), grid, rounds, max_depth, backend)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxsim._fusion import materialize
-from jaxsim.geometry._vectors import V3, choose, columns_at, greater, rows_at
+from jaxsim._vectors import Vec3, choose, columns_at, greater, rows_at
 from jaxsim.render._sampling import Distribution, Pair, fraction, shares, to_bits
 from jaxsim.render._scene import Scene, Texture
 from jaxsim.render._sky import Sky
@@ -32,15 +32,15 @@ class Source(NamedTuple):
         extent: The area or solid angle that this sample stands for, or 0 for a point light.
     """
 
-    position: V3
+    position: Vec3
     finite: Array
-    normal: V3
+    normal: Vec3
     two_sided: Array
     margin: Array
-    strength: V3
+    strength: Vec3
     extent: Array
 
-    def seen_from(self, point: V3, margin: Array) -> "Arrival":
+    def seen_from(self, point: Vec3, margin: Array) -> "Arrival":
         """What reaches a point, if nothing is in the way."""
         offset = materialize(self.position - point * self.finite)
         squared = offset.dot(offset)
@@ -69,9 +69,9 @@ class Arrival(NamedTuple):
         solid_angle: The inverse of that density, or 0 for a point light.
     """
 
-    direction: V3
+    direction: Vec3
     reach: Array
-    light: V3
+    light: Vec3
     solid_angle: Array
 
 
@@ -96,7 +96,7 @@ class Lights(NamedTuple):
     positions: Array | None
     intensities: Array | None
     sky: Sky | None
-    ambient: V3 | None
+    ambient: Vec3 | None
     chooser: Distribution | None
 
     @staticmethod
@@ -129,7 +129,7 @@ class Lights(NamedTuple):
         if scene.environment is not None:
             radiance = jnp.asarray(scene.environment.radiance)
             if radiance.ndim == 1:
-                ambient = V3.of(radiance)
+                ambient = Vec3.of(radiance)
             else:
                 sky = Sky.of(scene.environment)
                 weights.append(jnp.ones(1, dtype))
@@ -147,7 +147,7 @@ class Lights(NamedTuple):
         dtype = surfaces.frames.dtype
         index, chance, rest = self.chooser.choose(bits[0], dtype)
         zero = jnp.zeros_like(chance)
-        nil, options, start = V3(zero, zero, zero), [], 0
+        nil, options, start = Vec3(zero, zero, zero), [], 0
         if self.emitters is not None and self.emission is not None:
             primitive, two_sided = columns_at(
                 self.emitters, jnp.minimum(index, len(self.emitters) - 1)
@@ -155,7 +155,7 @@ class Lights(NamedTuple):
             patch = surfaces.at(primitive)
             spot = patch.spot(patch.uniform(rest, fraction(bits[1], dtype)))
             extent = jnp.where(patch.usable, spot.area * patch.local_area / chance, 0)
-            strength = V3(*self.emission.at(spot.owner, spot.uv)) * extent
+            strength = Vec3(*self.emission.at(spot.owner, spot.uv)) * extent
             area = Source(
                 spot.point, zero + 1, spot.normal, two_sided + zero, spot.margin, strength, extent
             )
@@ -163,8 +163,8 @@ class Lights(NamedTuple):
             start += len(self.emitters)
         if self.positions is not None and self.intensities is not None:
             light = jnp.clip(index - start, 0, len(self.positions) - 1)
-            position = V3(*columns_at(self.positions, light))
-            strength = V3(*columns_at(self.intensities, light)) * (1 / chance)
+            position = Vec3(*columns_at(self.positions, light))
+            strength = Vec3(*columns_at(self.intensities, light)) * (1 / chance)
             options.append((start, Source(position, zero + 1, nil, zero, zero, strength, zero)))
             start += len(self.positions)
         if self.sky is not None:
@@ -180,8 +180,8 @@ class Lights(NamedTuple):
         return source
 
     def found(
-        self, spot: Spot, hit: Array, lit: Array, direction: V3, spread: Array
-    ) -> tuple[V3, Array]:
+        self, spot: Spot, hit: Array, lit: Array, direction: Vec3, spread: Array
+    ) -> tuple[Vec3, Array]:
         """The radiance that comes back along rays, and the solid angle `sample` would give it.
 
         Args:
@@ -192,15 +192,15 @@ class Lights(NamedTuple):
             spread: The solid angle per local area there.
         """
         zero = jnp.zeros_like(spread)
-        light, angle = V3(zero, zero, zero), zero + jnp.inf
+        light, angle = Vec3(zero, zero, zero), zero + jnp.inf
         if self.sky is not None:
             light, density = self.sky.look(direction)
             angle = 1 / (density * self._sky_chance(zero.dtype))
         elif self.ambient is not None:
             light += self.ambient
-        surface = V3(zero, zero, zero), zero
+        surface = Vec3(zero, zero, zero), zero
         if self.emission is not None and self.extents is not None:
-            glow = choose(lit, V3(*self.emission.at(spot.owner, spot.uv)), surface[0])
+            glow = choose(lit, Vec3(*self.emission.at(spot.owner, spot.uv)), surface[0])
             surface = glow, rows_at(self.extents, spot.primitive) * spread
         light, angle = choose(hit, surface, (light, angle))
         return light, lax.stop_gradient(angle)

@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxsim._fusion import materialize
-from jaxsim.geometry._vectors import V3, choose, combine, greater, lesser
+from jaxsim._vectors import Vec3, choose, combine, greater, lesser
 from jaxsim.render._contours import CONTACT, Contours, Curve, Touch
 from jaxsim.render._lights import Arrival, Source
 from jaxsim.render._sampling import Distribution, Pair, Stream, at_height, circle, fraction, shares
@@ -65,12 +65,12 @@ def line(world: World, kind: str, curve: Curve, along: Array, bits: Pair) -> Lin
     return Line(rim.touch(arrival.direction), 1.0, source, arrival)
 
 
-def _past(curve: Curve, bits: Pair) -> tuple[V3, Array]:
+def _past(curve: Curve, bits: Pair) -> tuple[Vec3, Array]:
     """A uniform direction among those that have both faces on one side, and their solid angle."""
     u, v = (fraction(word, curve.start.x.dtype) for word in bits)
     first, second = curve.wings
-    along, wing = curve.span.unit(otherwise=V3(0, 0, 1)), first.unit(otherwise=V3(1, 0, 0))
-    world = V3(1, 0, 0), V3(0, 1, 0), V3(0, 0, 1)
+    along, wing = curve.span.unit(otherwise=Vec3(0, 0, 1)), first.unit(otherwise=Vec3(1, 0, 0))
+    world = Vec3(1, 0, 0), Vec3(0, 1, 0), Vec3(0, 0, 1)
     frame = materialize(choose(curve.straight, (wing, along.cross(wing), along), world))
     # Turning about the edge from the first face, the second is at `angle` or half a turn later.
     angle = jnp.arctan2(frame[1].dot(second), frame[0].dot(second)) / math.tau
@@ -111,9 +111,9 @@ def survey(world: World, contours: Contours, kind: str, max_depth: int) -> Distr
     return Distribution.of((1 - _BLIND) * shares(jnp.sqrt(scores * size)) + _BLIND * shares(blind))
 
 
-def _room(point: V3, direction: V3, lower: V3, upper: V3) -> Array:
+def _room(point: Vec3, direction: Vec3, lower: Vec3, upper: Vec3) -> Array:
     """How far a ray goes before it leaves a box."""
     room = jnp.full_like(point.x, jnp.inf)
-    for p, d, low, high in zip(point.parts, direction.parts, lower.parts, upper.parts, strict=True):
+    for p, d, low, high in zip(point, direction, lower, upper, strict=True):
         room = lesser(jnp.where(d > 0, high - p, p - low) / abs(d), room)
     return greater(room, 0)

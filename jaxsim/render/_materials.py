@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxsim._fusion import materialize
-from jaxsim.geometry._vectors import V3, choose, combine, greater, lesser, rows_at
+from jaxsim._vectors import Vec3, choose, combine, greater, lesser, rows_at
 from jaxsim.render._sampling import Pair, at_height, basis, circle, fraction
 from jaxsim.render._scene import Conductor, Diffuse, Object, Plastic
 from jaxsim.render._surfaces import Spot
@@ -60,11 +60,11 @@ class Materials:
         flags = [2 * kinds.index(type(item.material)) + item.two_sided for item in objects]
         return Materials(colour, tuple(gloss), jnp.array([*flags, 0], jnp.int32), kinds)
 
-    def faces(self, spot: Spot, towards: V3) -> Array:
+    def faces(self, spot: Spot, towards: Vec3) -> Array:
         """Whether the side of `spot` that `towards` leaves from reflects and emits."""
         return (spot.normal.dot(towards) > 0) | (rows_at(self.flags, spot.owner) & 1 == 1)
 
-    def at(self, spot: Spot, towards: V3) -> "Bsdf":
+    def at(self, spot: Spot, towards: Vec3) -> "Bsdf":
         """The reflection on the side of `spot` that `towards` leaves from."""
         normal = shading = facing(spot.normal, towards)
         if spot.shading_normal is not None:
@@ -83,12 +83,12 @@ class Materials:
             rows_at(self.flags, spot.owner) >> 1,
             normal,
             materialize(frame) if gloss else frame,
-            V3(*self.colour.at(spot.owner, spot.uv)),
+            Vec3(*self.colour.at(spot.owner, spot.uv)),
             [jnp.where(x < least, least, x) for x, least in zip(gloss, floors, strict=False)],
         )
 
 
-def facing(normal: V3, towards: V3) -> V3:
+def facing(normal: Vec3, towards: Vec3) -> Vec3:
     return choose(normal.dot(towards) < 0, -normal, normal)
 
 
@@ -97,12 +97,12 @@ class Bsdf(NamedTuple):
 
     kinds: tuple[type, ...]
     kind: Array
-    normal: V3
-    frame: tuple[V3, V3, V3]
-    colour: V3
+    normal: Vec3
+    frame: tuple[Vec3, Vec3, Vec3]
+    colour: Vec3
     gloss: Sequence[Array]
 
-    def evaluate(self, view: V3, light: V3) -> V3:
+    def evaluate(self, view: Vec3, light: Vec3) -> Vec3:
         """The BSDF, times the cosine of `light`."""
         cosine = lesser(self.frame[2].dot(light), _HORIZON * self.normal.dot(light))
         cosine = greater(cosine, 0)
@@ -120,9 +120,9 @@ class Bsdf(NamedTuple):
 
         tinted, white = self._by_kind(lambda: (1 / math.pi, 0), lambda: (glossy, 0), plastic)
         tinted, white = materialize((tinted * cosine, white * cosine))
-        return self.colour * tinted + V3(white, white, white)
+        return self.colour * tinted + Vec3(white, white, white)
 
-    def sample(self, view: V3, bits: Pair) -> V3:
+    def sample(self, view: Vec3, bits: Pair) -> Vec3:
         """A direction for the light, with no derivative. It may be below the surface."""
         bsdf, view = self._detached(), lax.stop_gradient(view)
         u, v = (fraction(word, view.x.dtype) for word in bits)
@@ -136,7 +136,7 @@ class Bsdf(NamedTuple):
         local = choose(glossy, bsdf._reflect(i, u, around), cosine_weighted(u, around))
         return materialize(combine(bsdf.frame, materialize(local)))
 
-    def density(self, view: V3, light: V3) -> Array:
+    def density(self, view: Vec3, light: Vec3) -> Array:
         """Of `sample`, per solid angle above the surface, with no derivative."""
         bsdf, (view, light) = self._detached(), lax.stop_gradient((view, light))
         matte = greater(bsdf.frame[2].dot(light), 0) * (1 / math.pi)
@@ -147,39 +147,39 @@ class Bsdf(NamedTuple):
         return materialize(matte + bsdf._glossy_share(i) * (glossy - matte))
 
     @property
-    def _alphas(self) -> V3:
-        return V3(self.gloss[0], self.gloss[1], 1)
+    def _alphas(self) -> Vec3:
+        return Vec3(self.gloss[0], self.gloss[1], 1)
 
     def _detached(self) -> "Bsdf":
         arrays: Any = self[1:]
         return Bsdf(self.kinds, *lax.stop_gradient(arrays))
 
-    def _local(self, direction: V3) -> V3:
+    def _local(self, direction: Vec3) -> Vec3:
         """A direction in the frame. One below the shading horizon counts as on it."""
         x, y, z = (axis.dot(direction) for axis in self.frame)
-        local = materialize(V3(x, y, greater(z, _LEAST_COSINE)))
+        local = materialize(Vec3(x, y, greater(z, _LEAST_COSINE)))
         return materialize(local * lax.rsqrt(local.dot(local)))
 
-    def _facets(self, half: V3) -> Array:
+    def _facets(self, half: Vec3) -> Array:
         """GGX's density D of facet normals, for a vector of any length."""
         au, av = self.gloss[:2]
-        stretched = V3(half.x / au, half.y / av, half.z)
+        stretched = Vec3(half.x / au, half.y / av, half.z)
         return (half.dot(half) / stretched.dot(stretched)) ** 2 / (math.pi * au * av)
 
-    def _exposure(self, w: V3) -> Array:
+    def _exposure(self, w: Vec3) -> Array:
         """Smith's G₁ over twice the cosine, which stays finite at the horizon."""
         squeezed = w.times(self._alphas)
         return 1 / (w.z + jnp.sqrt(squeezed.dot(squeezed)))
 
-    def _reflect(self, i: V3, u: Array, around: Pair) -> V3:
+    def _reflect(self, i: Vec3, u: Array, around: Pair) -> Vec3:
         """`i` mirrored in a facet that it sees, by the caps of Dupuy and Benyoub (2023)."""
         alphas = self._alphas
         seen = materialize(i.times(alphas).unit())
         half = (seen + at_height((1 - u) * (1 + seen.z) - seen.z, around)).times(alphas)
-        half = materialize(materialize(half).unit(otherwise=V3(0, 0, 1)))
+        half = materialize(materialize(half).unit(otherwise=Vec3(0, 0, 1)))
         return half * (2 * half.dot(i)) - i
 
-    def _glossy_share(self, i: V3) -> Array:
+    def _glossy_share(self, i: Vec3) -> Array:
         def plastic() -> Array:
             coat = fresnel(i.z, self.gloss[2])
             return jnp.clip(coat / (coat + (1 - coat) * self.colour.size() + 1e-6), 0.15, 0.85)
@@ -193,10 +193,10 @@ class Bsdf(NamedTuple):
         return first
 
 
-def cosine_weighted(u: Array, around: Pair) -> V3:
+def cosine_weighted(u: Array, around: Pair) -> Vec3:
     """A direction with the density z / π."""
     radius = jnp.sqrt(u)
-    return V3(radius * around[0], radius * around[1], jnp.sqrt(greater(1 - u, 0)))
+    return Vec3(radius * around[0], radius * around[1], jnp.sqrt(greater(1 - u, 0)))
 
 
 def fresnel(cosine: Array, ior: Array) -> Array:

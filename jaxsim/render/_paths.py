@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxsim._fusion import materialize
-from jaxsim.geometry._vectors import V3, choose
+from jaxsim._vectors import Vec3, choose
 from jaxsim.render._sampling import Stream
 from jaxsim.render._surfaces import Spot
 from jaxsim.render._tangents import growth, with_derivative
@@ -23,7 +23,7 @@ class Vertex(NamedTuple):
     """Where a ray ends, and the unit direction in which it came. `on` is False for no ray."""
 
     spot: Spot
-    direction: V3
+    direction: Vec3
     on: Array
 
     def hit(self, world: World) -> Array:
@@ -32,14 +32,14 @@ class Vertex(NamedTuple):
     def reflects(self, world: World) -> Array:
         return self.on & self.hit(world) & world.materials.faces(self.spot, -self.direction)
 
-    def emitted(self, world: World, spread: Array) -> tuple[V3, Array]:
+    def emitted(self, world: World, spread: Array) -> tuple[Vec3, Array]:
         """As `Lights.found`."""
         lit = world.materials.faces(self.spot, -self.direction)
         light, angle = world.lights.found(self.spot, self.hit(world), lit, self.direction, spread)
         return light * self.on, angle
 
 
-def follow(world: World, origin: V3, direction: V3, on: Array) -> Vertex:
+def follow(world: World, origin: Vec3, direction: Vec3, on: Array) -> Vertex:
     """The vertex at the end of each ray, which rides on its primitive."""
     limit = jnp.where(on, jnp.inf, jnp.zeros_like(direction.x))
     patch = world.surfaces.at(world.search.nearest(origin, direction, limit))
@@ -54,7 +54,7 @@ def abreast(first: Vertex, second: Vertex, stream: Stream) -> tuple[Vertex, Stre
     return both[0], stream._replace(serial=both[1])
 
 
-def lifted(spot: Spot, normal: V3) -> V3:
+def lifted(spot: Spot, normal: Vec3) -> Vec3:
     """Where rays start, to leave `spot` on the side of `normal`."""
     return materialize(spot.point + lax.stop_gradient(normal * spot.margin))
 
@@ -66,22 +66,24 @@ def radiance(world: World, vertex: Vertex, stream: Stream, max_depth: int) -> tu
         light += jax.tree.map(
             lambda x: x.sum(axis=0), reflected(world, vertex, stream, max_depth - 1)
         )
-    return light.parts
+    return light
 
 
-def reflected(world: World, vertex: Vertex, stream: Stream, bounces: int) -> V3:
+def reflected(world: World, vertex: Vertex, stream: Stream, bounces: int) -> Vec3:
     """The light that comes back after each number of reflections, as `(bounces, lanes)`."""
 
-    def bounce(path: tuple[Vertex, V3], depth: Array) -> tuple[tuple[Vertex, V3], V3]:
+    def bounce(path: tuple[Vertex, Vec3], depth: Array) -> tuple[tuple[Vertex, Vec3], Vec3]:
         vertex, weight = path
         following, factor, light = _reflect(world, vertex, stream, depth)
         return (following, weight.times(factor)), weight.times(light)
 
     one = jnp.ones_like(vertex.direction.x)
-    return lax.scan(bounce, (vertex, V3(one, one, one)), jnp.arange(bounces))[1]
+    return lax.scan(bounce, (vertex, Vec3(one, one, one)), jnp.arange(bounces))[1]
 
 
-def _reflect(world: World, vertex: Vertex, stream: Stream, depth: Array) -> tuple[Vertex, V3, V3]:
+def _reflect(
+    world: World, vertex: Vertex, stream: Stream, depth: Array
+) -> tuple[Vertex, Vec3, Vec3]:
     """The next vertex, the factor on what it reflects, and the light straight from emitters."""
     spot, view, on = vertex.spot, -vertex.direction, vertex.reflects(world)
     bsdf = world.materials.at(spot, view)
@@ -108,13 +110,13 @@ def _reflect(world: World, vertex: Vertex, stream: Stream, depth: Array) -> tupl
     return following, factor, light
 
 
-def _ridden(world: World, origin: V3, vertex: Vertex) -> tuple[Vertex, Array]:
+def _ridden(world: World, origin: Vec3, vertex: Vertex) -> tuple[Vertex, Array]:
     """`vertex` with a direction that follows it as it moves, and the solid angle per local area."""
     spot, offset = vertex.spot, vertex.spot.point - origin
     squared = offset.dot(offset)
     apart = vertex.hit(world) & (squared > jnp.maximum(spot.margin**2 / 16, 1e-18))
     per_distance = lax.rsqrt(jnp.where(apart, squared, 1))
-    heading = choose(apart, offset * per_distance, V3(0, 0, 0))
+    heading = choose(apart, offset * per_distance, Vec3(0, 0, 0))
     direction = with_derivative(vertex.direction, materialize(heading))
     cosine = abs(spot.normal.dot(direction))
     spread = jnp.where(apart, jnp.maximum(cosine, 1e-6) * spot.area * per_distance**2, 1)

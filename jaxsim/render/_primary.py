@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxsim._fusion import materialize
-from jaxsim.geometry._vectors import V3, choose, columns_at, rows_at
+from jaxsim._vectors import Vec3, choose, columns_at, rows_at
 from jaxsim.render._camera import View
 from jaxsim.render._contours import CONTACT, Contours, Curve, Touch, beside
 from jaxsim.render._film import Shader, splatted
@@ -64,7 +64,7 @@ def _visible_stretches(world: World, contours: Contours) -> tuple[Array, Array]:
     return weights, jnp.stack(choose(curve.straight, stretch, (0, 1, 1)), axis=1)
 
 
-def in_view(view: View, start: V3, span: V3) -> tuple[Array, tuple[Array, Array, Array]]:
+def in_view(view: View, start: Vec3, span: Vec3) -> tuple[Array, tuple[Array, Array, Array]]:
     """A segment's length on the screen, and the last three arguments of `evenly_on_screen`."""
     enter, leave = materialize(view.clip(start, span))
     (x0, y0, near), (x1, y1, far) = (view.project(start + span * t) for t in (enter, leave))
@@ -121,7 +121,7 @@ def _jumps(
     return (inside - outside) * jnp.where(twice, 0.5, 1).astype(world.dtype)[:, None]
 
 
-def _at_border(contours: Contours, patch: Patch, local: V3) -> Array:
+def _at_border(contours: Contours, patch: Patch, local: Vec3) -> Array:
     borders = jnp.unstack(rows_at(contours.borders, patch.primitive), axis=1)
     weights = local.y, 1 - local.x - local.y, local.x
     insets = patch.insets.y, patch.insets.z, patch.insets.x

@@ -8,8 +8,8 @@ import numpy as np
 from jax import Array, lax
 
 from jaxsim._fusion import materialize
-from jaxsim.geometry._vectors import V3, greater, rows_at
-from jaxsim.montecarlo._sobol import reverse_bits, scramble
+from jaxsim._scrambling import reverse_bits, scramble
+from jaxsim._vectors import Vec3, greater, rows_at
 
 Pair = tuple[Array, Array]
 
@@ -137,16 +137,16 @@ def circle(turns: Array) -> Pair:
     return materialize((2 * sine * sine - 1, -2 * sine * cosine))
 
 
-def at_height(z: Array, around: Pair) -> V3:
+def at_height(z: Array, around: Pair) -> Vec3:
     """The unit vector with this z, and the azimuth that has this cosine and sine."""
     radius = jnp.sqrt(greater((1 - z) * (1 + z), 0))
-    return V3(radius * around[0], radius * around[1], z)
+    return Vec3(radius * around[0], radius * around[1], z)
 
 
-def basis(normal: V3) -> tuple[V3, V3, V3]:
+def basis(normal: Vec3) -> tuple[Vec3, Vec3, Vec3]:
     """A right-handed frame whose last axis is this unit vector (Duff et al. 2017)."""
-    x, y, z = normal.parts
+    x, y, z = normal
     sign = jnp.where(z < 0, -1, jnp.ones_like(z))
     a = -1 / (sign + z)
     b = x * y * a
-    return V3(1 + sign * x * x * a, sign * b, -sign * x), V3(b, sign + y * y * a, -y), normal
+    return Vec3(1 + sign * x * x * a, sign * b, -sign * x), Vec3(b, sign + y * y * a, -y), normal

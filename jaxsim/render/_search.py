@@ -9,8 +9,8 @@ from jax import Array, lax
 
 from jaxsim import rays
 from jaxsim._fusion import materialize
-from jaxsim.geometry._vectors import V3, lesser, rows_at
-from jaxsim.rays._tables import primitive_count
+from jaxsim._shapes.tables import primitive_count
+from jaxsim._vectors import Vec3, lesser, rows_at
 from jaxsim.render._surfaces import MARGIN, Surfaces
 
 #: Up to this many, a triangle's number fits in the last bits of a distance. It is also about as
@@ -52,7 +52,7 @@ class Search(NamedTuple):
             jnp.int32(surfaces.miss),
         )
 
-    def nearest(self, origin: V3, direction: V3, limit: Array) -> Array:
+    def nearest(self, origin: Vec3, direction: Vec3, limit: Array) -> Array:
         """The first primitive before `limit`, which is 0 for a ray that is off."""
         origin, direction, limit = _detached(origin, direction, limit)
         found = jnp.full_like(limit, self.miss, jnp.int32)
@@ -65,7 +65,7 @@ class Search(NamedTuple):
             found = jnp.where(hit.valid, first + hit.face, found)
         return materialize(found)
 
-    def clear(self, origin: V3, direction: V3, limit: Array) -> Array:
+    def clear(self, origin: Vec3, direction: Vec3, limit: Array) -> Array:
         """Whether a ray is on, and meets nothing before `limit`."""
         origin, direction, limit = _detached(origin, direction, limit)
         clear = limit > 0
@@ -77,7 +77,7 @@ class Search(NamedTuple):
         return clear
 
 
-def _detached(origin: V3, direction: V3, limit: Array) -> tuple[V3, V3, Array]:
+def _detached(origin: Vec3, direction: Vec3, limit: Array) -> tuple[Vec3, Vec3, Array]:
     return materialize(lax.stop_gradient((origin, direction, limit)))
 
 
@@ -85,11 +85,11 @@ def _planes(surfaces: Surfaces) -> Array:
     """Rows for the test of Baldwin and Weber (2016). The last triangle pads the blocks."""
     patch, count = surfaces.every(), len(surfaces.faces)
     (du, dv, *_), origin = patch.duals, patch.origin
-    gu, gv, gw = (patch.insets * (2 * _GROWTH / MARGIN)).parts
+    gu, gv, gw = patch.insets * (2 * _GROWTH / MARGIN)
     columns = [
-        *patch.normal.parts, patch.normal.dot(origin),
-        *du.parts, gu - du.dot(origin),
-        *dv.parts, gv - dv.dot(origin),
+        *patch.normal, patch.normal.dot(origin),
+        *du, gu - du.dot(origin),
+        *dv, gv - dv.dot(origin),
         jnp.where(patch.usable, 1 + gu + gv + gw, -1),
     ]  # fmt: skip
     blocks = -(-count // _BLOCK)
@@ -97,7 +97,7 @@ def _planes(surfaces: Surfaces) -> Array:
     return jnp.stack(columns, axis=1)[slots.reshape(blocks, -1)]
 
 
-def _test_all(planes: Array, origin: V3, direction: V3, limit: Array) -> tuple[Array, Array]:
+def _test_all(planes: Array, origin: Vec3, direction: Vec3, limit: Array) -> tuple[Array, Array]:
     """The nearest distance before `limit`, and its triangle or −1.
 
     Both travel as one integer, so that a block is one kernel. Unsigned, the bits of distances sort
@@ -110,9 +110,9 @@ def _test_all(planes: Array, origin: V3, direction: V3, limit: Array) -> tuple[A
         rows, first = materialize(block)
         for k, row in enumerate(jnp.unstack(rows)):
             *n, offset, ux, uy, uz, u0, vx, vy, vz, v0, most = jnp.unstack(row)
-            t = (offset - V3(*n).dot(origin)) / V3(*n).dot(direction)
+            t = (offset - Vec3(*n).dot(origin)) / Vec3(*n).dot(direction)
             point = origin + direction * t
-            u, v = V3(ux, uy, uz).dot(point) + u0, V3(vx, vy, vz).dot(point) + v0
+            u, v = Vec3(ux, uy, uz).dot(point) + u0, Vec3(vx, vy, vz).dot(point) + v0
             key = lax.bitcast_convert_type(t, word) & ~low | first + word(k)
             best = jnp.where((lesser(u, v) >= 0) & (u + v <= most), jnp.minimum(key, best), best)
         return best, None

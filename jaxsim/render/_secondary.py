@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxsim._fusion import materialize
-from jaxsim.geometry._vectors import V3, choose, combine, greater
+from jaxsim._vectors import Vec3, choose, combine, greater
 from jaxsim.render._contours import CONTACT, Contours, Touch, beside
 from jaxsim.render._film import splatted
 from jaxsim.render._guide import Plan
@@ -99,7 +99,7 @@ def shadow(
     return Shadow(pixel, weight.stack(), jnp.stack(openings), touch.outward.dot(touch.unit))
 
 
-def _receiver(world: World, touch: Touch, on: Array) -> tuple[Vertex, V3]:
+def _receiver(world: World, touch: Touch, on: Array) -> tuple[Vertex, Vec3]:
     """The vertex that the shadow falls on, and its local coordinates."""
     primitive, local = touch.face(world.surfaces, near=True)
     patch, back = world.surfaces.at(primitive), -touch.direction
@@ -118,7 +118,7 @@ def _receiver(world: World, touch: Touch, on: Array) -> tuple[Vertex, V3]:
 
 def _behind(
     world: World, chosen: Line, on: Array, stream: Stream, max_depth: int
-) -> tuple[V3, V3, Array]:
+) -> tuple[Vec3, Vec3, Array]:
     """The light that passes, for each row of a `Shadow`; its origin; and whether that is finite."""
     touch, fixed = chosen.touch, lax.stop_gradient(world)
     if chosen.source is not None and chosen.arrival is not None:
@@ -141,11 +141,13 @@ def _behind(
     return jax.tree.map(lambda *x: jnp.concatenate(x).cumsum(axis=0)[::-1], *terms), spot.point, hit
 
 
-def responses(world: World, receiver: Vertex, stream: Stream, rows: int) -> tuple[Array, V3]:
+def responses(world: World, receiver: Vertex, stream: Stream, rows: int) -> tuple[Array, Vec3]:
     """Where light at `receiver` shows after each number of reflections, and how much."""
     view = world.view
 
-    def visit(path: tuple[Vertex, V3], depth: Array) -> tuple[tuple[Vertex, V3], tuple[Array, V3]]:
+    def visit(
+        path: tuple[Vertex, Vec3], depth: Array
+    ) -> tuple[tuple[Vertex, Vec3], tuple[Array, Vec3]]:
         vertex, weight = path
         spot, light = vertex.spot, -vertex.direction
         bsdf = world.materials.at(spot, light)
@@ -172,10 +174,10 @@ def responses(world: World, receiver: Vertex, stream: Stream, rows: int) -> tupl
         return (follow(world, origin, direction, on), weight.times(factor)), (pixel, shown)
 
     one = jnp.ones_like(receiver.direction.x)
-    return lax.scan(visit, (receiver, V3(one, one, one)), jnp.arange(rows))[1]
+    return lax.scan(visit, (receiver, Vec3(one, one, one)), jnp.arange(rows))[1]
 
 
-def _onwards(bsdf: Bsdf, light: V3, bits: Pair, smooth: bool) -> tuple[V3, Array]:
+def _onwards(bsdf: Bsdf, light: Vec3, bits: Pair, smooth: bool) -> tuple[Vec3, Array]:
     """A direction for light to go on in, and its density.
 
     A viewer may be below a shading normal's horizon, where the material draws no samples. So on

@@ -8,8 +8,8 @@ import numpy as np
 from jax import Array, lax
 
 from jaxsim._fusion import materialize
-from jaxsim.geometry._vectors import V3, combine, rows_at
-from jaxsim.rays._analytic import polar_of
+from jaxsim._shapes.analytic import polar_of
+from jaxsim._vectors import Vec3, combine, rows_at
 from jaxsim.render._sampling import Distribution, Pair, circle, shares
 from jaxsim.render._textures import Axis, bilinear
 
@@ -29,7 +29,7 @@ class Sky(NamedTuple):
     """
 
     texels: Array
-    axes: tuple[V3, ...]
+    axes: tuple[Vec3, ...]
     bands: Distribution
     cells: Distribution
     densities: Array
@@ -49,22 +49,22 @@ class Sky(NamedTuple):
         weights = (1 - _UNIFORM) * weights + _UNIFORM / (4 * math.pi) * angles
         bands, cells = Distribution.of(weights.sum(axis=1)), Distribution.of(weights)
         chances = bands.probabilities(texels.dtype).T * cells.probabilities(texels.dtype)
-        axes = tuple(V3.of(environment.to_world[:3, k]) for k in range(3))
+        axes = tuple(Vec3.of(environment.to_world[:3, k]) for k in range(3))
         return Sky(texels, axes, bands, cells, (chances / angles).ravel())
 
-    def look(self, direction: V3) -> tuple[V3, Array]:
+    def look(self, direction: Vec3) -> tuple[Vec3, Array]:
         """The radiance that comes from a unit direction, and the density of `sample` there."""
         height, width = self.texels.shape[:2]
         x, y, z = (axis.dot(direction) for axis in self.axes)
-        polar = polar_of(materialize(V3(-z, x, y)))
+        polar = polar_of(materialize(Vec3(-z, x, y)))
         row = jnp.arctan2(polar.radius, y) * ((height - 1) / math.pi)
         row, column = materialize((row, polar.turns * width - 0.5))
         rows, columns = Axis(row, height, False), Axis(column, width, True)
-        radiance = V3(*bilinear(self.texels.reshape(-1, 3), 0, rows, columns))
+        radiance = Vec3(*bilinear(self.texels.reshape(-1, 3), 0, rows, columns))
         cell = jnp.minimum(rows.taps()[0][0], height - 2) * width + columns.taps()[0][0]
         return materialize((radiance, rows_at(self.densities, cell)))
 
-    def sample(self, bits: Pair) -> V3:
+    def sample(self, bits: Pair) -> Vec3:
         """A direction, with no derivative."""
         (height, width), dtype = self.texels.shape[:2], self.texels.dtype
         band = self.bands.choose(bits[0], dtype)
@@ -78,5 +78,5 @@ class Sky(NamedTuple):
         turns = (cell.place + 0.5 + cell.rest) / width
         cosine, sine = circle(turns - jnp.floor(turns))
         radius = jnp.sqrt(drop * (2 - drop))
-        local = V3(radius * sine, jnp.where(south, drop - 1, 1 - drop), -radius * cosine)
+        local = Vec3(radius * sine, jnp.where(south, drop - 1, 1 - drop), -radius * cosine)
         return materialize(combine(lax.stop_gradient(self.axes), local))

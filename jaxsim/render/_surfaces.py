@@ -16,10 +16,10 @@ import numpy as np
 from jax import Array, lax
 
 from jaxsim._fusion import materialize
+from jaxsim._shapes.analytic import Analytic, Frame, meet_sphere, on_disk, on_sphere, polar_of
+from jaxsim._shapes.triangles import Triangles, corners_of, uv_tangents
+from jaxsim._vectors import Vec3, choose, columns_at, combine, greater, lesser, rows_at
 from jaxsim.geometry import Disk, Mesh, Rectangle, Sphere
-from jaxsim.geometry._vectors import V3, choose, columns_at, combine, greater, lesser, rows_at
-from jaxsim.rays._analytic import Analytic, Frame, meet_sphere, on_disk, on_sphere, polar_of
-from jaxsim.rays._triangles import Triangles, corners_of, uv_tangents
 from jaxsim.render._sampling import Pair, at_height, circle
 from jaxsim.render._tangents import with_derivative
 
@@ -45,13 +45,13 @@ class Spot(NamedTuple):
 
     primitive: Array
     owner: Array
-    point: V3
-    normal: V3
+    point: Vec3
+    normal: Vec3
     area: Array
     margin: Array
-    shading_normal: V3 | None
+    shading_normal: Vec3 | None
     uv: Pair | None
-    tangent: V3 | None
+    tangent: Vec3 | None
 
 
 @jax.tree_util.register_dataclass
@@ -107,8 +107,8 @@ class Surfaces:
         owner = materialize(owner.astype(jnp.int32))  # or each gather by it would convert it again
         axes, duals = _vectors(frame[7:]), _vectors(gauge[6:])
         return Patch(
-            self, primitive, V3(*frame[:3]), V3(*frame[3:6]), frame[6], axes,
-            owner, kind, margin, V3(*gauge[3:6]), duals,
+            self, primitive, Vec3(*frame[:3]), Vec3(*frame[3:6]), frame[6], axes,
+            owner, kind, margin, Vec3(*gauge[3:6]), duals,
         )  # fmt: skip
 
 
@@ -117,15 +117,15 @@ class Patch(NamedTuple):
 
     tables: Surfaces
     primitive: Array
-    origin: V3
-    normal: V3
+    origin: Vec3
+    normal: Vec3
     area: Array
-    axes: Sequence[V3]
+    axes: Sequence[Vec3]
     owner: Array
     kind: Array
     margin: Array
-    insets: V3
-    duals: Sequence[V3]
+    insets: Vec3
+    duals: Sequence[Vec3]
 
     @property
     def usable(self) -> Array:
@@ -137,7 +137,7 @@ class Patch(NamedTuple):
             lambda: jnp.full_like(self.area, 0.5), lambda: math.pi, lambda: 4 * math.pi
         )
 
-    def locate(self, origin: V3, direction: V3) -> V3:
+    def locate(self, origin: Vec3, direction: Vec3) -> Vec3:
         """The local coordinates of a ray's hit, with no derivative."""
         patch, origin, direction = lax.stop_gradient((self, origin, direction))
         start, cosine = origin - patch.origin, patch.normal.dot(direction)
@@ -148,26 +148,26 @@ class Patch(NamedTuple):
             local = choose(self.kind == SPHERE, meet_sphere(*ray)[1], local)
         return materialize(self.inset(local, 1))
 
-    def inset(self, local: V3, steps: int) -> V3:
+    def inset(self, local: Vec3, steps: int) -> Vec3:
         """`local`, kept `steps` half margins inside the border, where a wall may stand."""
-        ku, kv, kw = (lesser(k * steps, 0.25) for k in self.insets.parts)
+        ku, kv, kw = (lesser(k * steps, 0.25) for k in self.insets)
 
-        def triangle() -> V3:
+        def triangle() -> Vec3:
             u, v = greater(local.x - ku, 0), greater(local.y - kv, 0)
             shrink = lesser((1 - ku - kv - kw) / (u + v), 1)
-            return V3(ku + u * shrink, kv + v * shrink, jnp.zeros_like(u))
+            return Vec3(ku + u * shrink, kv + v * shrink, jnp.zeros_like(u))
 
-        def disk() -> V3:
-            flat = V3(local.x, local.y, jnp.zeros_like(local.x))
+        def disk() -> Vec3:
+            flat = Vec3(local.x, local.y, jnp.zeros_like(local.x))
             return flat * lesser((1 - kw) * lax.rsqrt(flat.dot(flat)), 1)
 
         return self._by_kind(triangle, disk, lambda: local)
 
-    def covers(self, point: V3, slack: Array | float) -> Array:
+    def covers(self, point: Vec3, slack: Array | float) -> Array:
         """Whether a point of its plane or sphere is within `slack` half margins of it."""
         (u, v, _), (ku, kv, kw) = (
-            self.to_local(point - self.origin).parts,
-            (self.insets * slack).parts,
+            self.to_local(point - self.origin),
+            (self.insets * slack),
         )
         return self._by_kind(
             lambda: (u >= -ku) & (v >= -kv) & (u + v <= 1 + kw),
@@ -175,28 +175,28 @@ class Patch(NamedTuple):
             lambda: True,
         )
 
-    def uniform(self, u: Array, v: Array) -> V3:
+    def uniform(self, u: Array, v: Array) -> Vec3:
         """Local coordinates with the density 1 / `local_area`, from two uniform numbers."""
         root, zero = jnp.sqrt(u), jnp.zeros_like(u)
         around = circle(v) if self.tables.kinds else (zero, zero)
         return self._by_kind(
-            lambda: V3(root * (1 - v), root * v, zero),
-            lambda: V3(*around, zero) * root,
+            lambda: Vec3(root * (1 - v), root * v, zero),
+            lambda: Vec3(*around, zero) * root,
             lambda: at_height(1 - 2 * u, around),
         )
 
-    def to_local(self, vector: V3) -> V3:
+    def to_local(self, vector: Vec3) -> Vec3:
         u, v, *w = (dual.dot(vector) for dual in self.duals)
-        return V3(u, v, w[0] if w else jnp.zeros_like(u))
+        return Vec3(u, v, w[0] if w else jnp.zeros_like(u))
 
-    def to_world(self, local: V3) -> V3:
+    def to_world(self, local: Vec3) -> Vec3:
         flat = self.axes[0] * local.x + self.axes[1] * local.y
         return flat + self.axes[2] * local.z if len(self.axes) == 3 else flat
 
-    def position(self, local: V3) -> V3:
+    def position(self, local: Vec3) -> Vec3:
         return self.origin + self.to_world(local)
 
-    def sliding(self, local: V3, origin: V3, direction: V3) -> V3:
+    def sliding(self, local: Vec3, origin: Vec3, direction: Vec3) -> Vec3:
         """`local`, with the derivative that keeps its point on a ray as either one moves."""
         gap = origin - self.position(local)
         normal, heading = lax.stop_gradient((self._area_vector(local)[0], direction))
@@ -205,7 +205,7 @@ class Patch(NamedTuple):
         rate = 1 / jnp.where(abs(cosine) < 1e-6, jnp.inf, cosine)
         return with_derivative(local, self.to_local(gap - heading * (normal.dot(gap) * rate)))
 
-    def spot(self, local: V3) -> Spot:
+    def spot(self, local: Vec3) -> Spot:
         """The surface at these local coordinates."""
         tables, (normal, area) = self.tables, self._area_vector(local)
         shading_normal = uv = tangent = None
@@ -217,12 +217,12 @@ class Patch(NamedTuple):
             disk, sphere = on_disk(local, polar), on_sphere(local, polar)
         if tables.uvs is not None:
             row = columns_at(tables.uvs, self.primitive)
-            corners = [V3(row[k], row[k + 1], 0) for k in (0, 2, 4)]
+            corners = [Vec3(row[k], row[k + 1], 0) for k in (0, 2, 4)]
             uv = self._by_kind(
-                lambda: _blend(corners, local).parts[:2], lambda: disk[1], lambda: sphere[1]
+                lambda: _blend(corners, local)[:2], lambda: disk[1], lambda: sphere[1]
             )
         if tables.tangents is not None:
-            edge = V3(*columns_at(tables.tangents, self.primitive))
+            edge = Vec3(*columns_at(tables.tangents, self.primitive))
             tangent = self._by_kind(
                 lambda: edge, lambda: self.to_world(disk[2]), lambda: self.to_world(sphere[2])
             )
@@ -239,7 +239,7 @@ class Patch(NamedTuple):
             tangent,
         )
 
-    def _area_vector(self, local: V3) -> tuple[V3, Array]:
+    def _area_vector(self, local: Vec3) -> tuple[Vec3, Array]:
         """The unit normal, and the area per local area."""
         if SPHERE not in self.tables.kinds:
             return self.normal, self.area
@@ -266,7 +266,7 @@ def as_mesh(shape: Any) -> Any:
     matrix = jnp.asarray(shape.to_world)
     uvs = jnp.array([[0, 0], [1, 0], [1, 1], [0, 1]], matrix.dtype)
     faces = jnp.array([[0, 1, 2], [0, 2, 3]], jnp.int32)
-    x, y, z = (V3.of(matrix[:3, k]) for k in range(3))
+    x, y, z = (Vec3.of(matrix[:3, k]) for k in range(3))
     faces = jnp.where(x.unit().cross(y.unit()).dot(z) < 0, faces[:, ::-1], faces)
     square = Mesh(jnp.pad(2 * uvs - 1, ((0, 0), (0, 1))), faces, uvs=uvs, uv_faces=faces)
     return square.transformed(matrix)
@@ -304,7 +304,7 @@ def tabulate(
     corners = jnp.broadcast_to(jnp.array([[0, 0], [1, 0], [0, 1]], dtype), (len(owners), 3, 2))
     if triangles.uvs is not None and triangles.uv_faces is not None:
         corners = rows_at(triangles.uvs, triangles.uv_faces)
-    flat = [V3(corner[:, 0], corner[:, 1], 0.0) for corner in jnp.unstack(corners, axis=1)]
+    flat = [Vec3(corner[:, 0], corner[:, 1], 0.0) for corner in jnp.unstack(corners, axis=1)]
     return Surfaces(
         table(frames, more[0]),
         lax.stop_gradient(table(gauges, more[1])),
@@ -317,12 +317,12 @@ def tabulate(
 
 
 def _triangle_rows(
-    a: V3, ab: V3, ac: V3, reach: Array, owners: Array, axes: int
+    a: Vec3, ab: Vec3, ac: Vec3, reach: Array, owners: Array, axes: int
 ) -> tuple[Array, Array]:
     eps, zero = jnp.finfo(reach.dtype).eps, jnp.zeros_like(reach)
     doubled = ab.cross(ac)
     usable = doubled.size() > greater(4 * eps * ab.size() * ac.size(), 1e-18)
-    doubled = materialize(choose(usable, doubled, V3(0, 0, 1)))
+    doubled = materialize(choose(usable, doubled, Vec3(0, 0, 1)))
     normal = materialize(doubled.unit())
     area = normal.dot(doubled)
     du, dv = (v * jnp.where(usable, 1 / area, 0) for v in (ac.cross(normal), normal.cross(ab)))
@@ -330,8 +330,8 @@ def _triangle_rows(
     insets = [margin / 2 * jnp.sqrt(d.dot(d)) for d in lax.stop_gradient((du, dv, du + dv))]
     spare = [zero] * (3 * axes - 6)
     return (
-        jnp.stack([*a.parts, *normal.parts, area, *ab.parts, *ac.parts, *spare], axis=1),
-        jnp.stack([owners, zero, margin, *insets, *du.parts, *dv.parts, *spare], axis=1),
+        jnp.stack([*a, *normal, area, *ab, *ac, *spare], axis=1),
+        jnp.stack([owners, zero, margin, *insets, *du, *dv, *spare], axis=1),
     )
 
 
@@ -344,23 +344,21 @@ def _round_rows(
     normal = frame.inverse[2].unit()
     sphere = np.array(kinds) == SPHERE
     depth = jnp.asarray(sphere, dtype)
-    reach = (abs(frame.centre) + combine([abs(v) for v in frame.axes], V3(1, 1, depth))).size()
+    reach = (abs(frame.centre) + combine([abs(v) for v in frame.axes], Vec3(1, 1, depth))).size()
     margin = MARGIN * jnp.finfo(dtype).eps * reach
     duals = [dual * shapes.usable for dual in (*frame.inverse[:2], frame.inverse[2] * depth)]
     inset = margin * greater(duals[0].size(), duals[1].size())
     area = abs(normal.dot(a.cross(b)))
     labels = jnp.array(list(rounds), dtype), jnp.array(kinds, dtype)
     return (
-        jnp.stack(
-            [*frame.centre.parts, *normal.parts, area, *jax.tree.leaves(frame.axes[:axes])], 1
-        ),
+        jnp.stack([*frame.centre, *normal, area, *jax.tree.leaves(frame.axes[:axes])], 1),
         jnp.stack([*labels, margin, inset, inset, inset, *jax.tree.leaves(duals[:axes])], 1),
     )
 
 
-def _vectors(columns: Sequence[Array]) -> list[V3]:
-    return [V3(*columns[k : k + 3]) for k in range(0, len(columns), 3)]
+def _vectors(columns: Sequence[Array]) -> list[Vec3]:
+    return [Vec3(*columns[k : k + 3]) for k in range(0, len(columns), 3)]
 
 
-def _blend(corners: Sequence[V3], local: V3) -> V3:
-    return combine(corners, V3(1 - local.x - local.y, local.x, local.y))
+def _blend(corners: Sequence[Vec3], local: Vec3) -> Vec3:
+    return combine(corners, Vec3(1 - local.x - local.y, local.x, local.y))

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxsim.geometry._vectors import columns_at
+from jaxsim._vectors import columns_at
 from jaxsim.render._scene import Texture
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from jax import Array
 
 from jaxsim import _checks
-from jaxsim.rays._records import expect
-from jaxsim.rays._tables import checked_shape
+from jaxsim._checks import expect
+from jaxsim._shapes.tables import checked_shape
 from jaxsim.render._camera import Camera, check_rotation, checked_camera
 from jaxsim.render._scene import (
     Conductor,
@@ -28,8 +28,11 @@ MAX_TEXELS = 2**28
 _COLOURS = ("albedo", "reflectance")
 
 
-def checked(scene: Scene, camera: Camera) -> tuple[Scene, Camera]:
-    """Both in one dtype. A constant has shape (channels,), and a texture (h, w, channels)."""
+def checked_scene(scene: Scene, camera: Camera) -> tuple[Scene, Camera]:
+    """Raise what `image` would for these two, or else return them with arrays of one dtype.
+
+    A constant then has shape `(channels,)`, and a texture `(h, w, channels)`.
+    """
     expect("scene", scene, Scene, "render.Scene(objects)")
     dtype = _checks.common_dtype((scene, camera))
     objects = _each("scene.objects", scene.objects, Object, "render.Object(shape, material)")
@@ -39,14 +42,6 @@ def checked(scene: Scene, camera: Camera) -> tuple[Scene, Camera]:
         environment=_environment(scene.environment, dtype),
         lights=tuple(_light(name, item, dtype) for name, item in lights),
     ), checked_camera(camera, dtype)
-
-
-def seed_of(name: str, key: Any) -> Array:
-    """Two random words from a key."""
-    try:
-        return jax.random.bits(key, (2,), jnp.uint32)
-    except (TypeError, ValueError) as error:
-        raise TypeError(f"{name} must be one jax.random.key(seed), but it is {key!r}.") from error
 
 
 def _each(name: str, items: Any, kind: type, source: str) -> list[tuple[str, Any]]:

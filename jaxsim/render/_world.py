@@ -7,9 +7,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxsim import _checks
+from jaxsim._shapes.tables import primitive_count
+from jaxsim._vectors import Vec3
 from jaxsim.geometry import Mesh
-from jaxsim.geometry._vectors import V3
-from jaxsim.rays._tables import primitive_count
 from jaxsim.render._camera import Camera, View
 from jaxsim.render._lights import Lights
 from jaxsim.render._materials import Materials
@@ -75,10 +75,10 @@ class World(NamedTuple):
     def dtype(self) -> Any:
         return self.surfaces.frames.dtype
 
-    def bounds(self) -> tuple[V3, V3]:
+    def bounds(self) -> tuple[Vec3, Vec3]:
         """The lower and upper corner of a box around all primitives."""
         lower, upper = lax.stop_gradient(self.surfaces).boxes()
-        return V3.of(lower.min(axis=0)), V3.of(upper.max(axis=0))
+        return Vec3.of(lower.min(axis=0)), Vec3.of(upper.max(axis=0))
 
 
 def _is_textured(item: Object) -> bool:

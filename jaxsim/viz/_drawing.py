@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from jaxsim._checks import Numbers
+from jaxsim._normals import face_normals
 from jaxsim.geometry import Mesh
-from jaxsim.geometry._normals import face_normals
 
 if TYPE_CHECKING:
     from PIL.Image import Image

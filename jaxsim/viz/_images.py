@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxsim import _checks
 from jaxsim._checks import Numbers
-from jaxsim.io._pixels import to_srgb
+from jaxsim._srgb import to_srgb
 from jaxsim.viz._picture import Picture, new_figure
 
 if TYPE_CHECKING:

@@ -16,12 +16,9 @@ import numpy as np
 import jaxsim
 from jaxsim import _atomic, _checks, cloth, geometry, io
 from jaxsim._checks import Numbers
-from jaxsim.cloth._colliders import Collider
+from jaxsim._limits import MAX_PLAYER_NUMBERS
 from jaxsim.viz._drawing import draw, poses, view_of
 from jaxsim.viz._solids import solids
-
-#: Four bytes each. A page is a third larger than its numbers, and browsers slow down past this.
-MAX_NUMBERS = 2**24
 
 
 @dataclass(frozen=True)
@@ -59,7 +56,7 @@ def play(
     motion: cloth.Trajectory | cloth.State | io.Recording | Numbers | None = None,
     *,
     strain: bool = False,
-    colliders: cloth.World | Sequence[Collider] = (),
+    colliders: cloth.World | Sequence[cloth.Collider] = (),
     pins: Numbers | None = None,
     frame_dt: float | None = None,
     name: str = "",
@@ -117,9 +114,9 @@ def play(
 
 
 def _check_size(numbers: int) -> None:
-    if numbers > MAX_NUMBERS:
+    if numbers > MAX_PLAYER_NUMBERS:
         raise ValueError(
-            f"The view would hold {numbers:,} numbers, but the limit is {MAX_NUMBERS:,}. "
+            f"The view would hold {numbers:,} numbers, but the limit is {MAX_PLAYER_NUMBERS:,}. "
             "Skip frames, as in motion.positions[::4]."
         )
 

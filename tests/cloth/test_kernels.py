@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from jaxsim._fusion import materialize
-from jaxsim.cloth._permute import permute
-from jaxsim.cloth._vectors import atan2, inverse_root, reciprocal
+from jaxsim.cloth._kernels import atan2, inverse_root, reciprocal
+from jaxsim.cloth._layout.permute import permute
 
 RANDOM = np.random.default_rng(0)
 ORDERS = np.stack([RANDOM.permutation(7) for _ in range(3)]).astype(np.uint16)

@@ -38,7 +38,7 @@ def assert_two_orders_match_differences(fn, input, grid):
         return output, *pull(cotangent)
 
     # Every shape compiles anew, which takes half as long without the backend's optimiser.
-    @partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+    @jax.jit
     def everything(point, direction, weights):
         values, forward = jax.jvp(first_order, point, direction)
         return values, forward, jax.vjp(first_order, *point)[1](weights)

@@ -52,11 +52,11 @@ def test_enokis_elliptic_integral_as_a_loop_with_a_pcg32_in_its_state():
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_enokis_elliptic_integral_for_each_of_100_keys(jit, mode):
+def test_enokis_elliptic_integral_for_each_of_100_keys(mode):
     def twice(m, key):
         return (integrate(elliptic, 0, np.pi / 2, m, key=key).value,) * 2
 
-    both = jit(jax.vmap(mode(twice, has_aux=True), (None, 0)))
+    both = jax.jit(jax.vmap(mode(twice, has_aux=True), (None, 0)))
     slopes, values = both(0.5, jax.random.split(KEY, 100))
     np.testing.assert_allclose(values, K, rtol=5e-4)
     np.testing.assert_allclose(slopes, DK, rtol=5e-4)
@@ -86,9 +86,9 @@ POINTS = np.array([[0.2, 1.5, 0.7, 1.3], [1.0, -0.5, -1.2, 0.8], [0.4, 0.4, 0.9,
         pytest.param(jax.jacfwd, jax.jacfwd, marks=long),
     ],
 )
-def test_first_and_second_derivatives_by_limits_arguments_and_closures(jit, outer, inner):
+def test_first_and_second_derivatives_by_limits_arguments_and_closures(outer, inner):
     def derivatives(fn):
-        return jit(jax.vmap(outer(lambda p: (inner(fn)(p),) * 2, has_aux=True)))(POINTS)
+        return jax.jit(jax.vmap(outer(lambda p: (inner(fn)(p),) * 2, has_aux=True)))(POINTS)
 
     found = derivatives(lambda p: estimated(p, key=KEY).value)
     for ours, theirs in zip(found, derivatives(exact), strict=True):
@@ -96,7 +96,7 @@ def test_first_and_second_derivatives_by_limits_arguments_and_closures(jit, oute
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_equal_limits_give_zero_where_the_integrand_is_singular(jit, mode):
+def test_equal_limits_give_zero_where_the_integrand_is_singular(mode):
     def fn(x, a):
         return jnp.stack([a / jnp.sqrt(x), jnp.sqrt(a * x), jnp.sin(a * x) / x, a * jnp.log(x)])
 
@@ -106,7 +106,7 @@ def test_equal_limits_give_zero_where_the_integrand_is_singular(jit, mode):
         return found.value, found
 
     upper = np.array([0.0, 1.0])
-    (by_a, by_upper), found = jit(mode(both, (0, 1), has_aux=True))(1.0, upper)
+    (by_a, by_upper), found = jax.jit(mode(both, (0, 1), has_aux=True))(1.0, upper)
     np.testing.assert_array_equal([found.value[0], found.stderr[0], by_a[0]], 0)
     np.testing.assert_allclose(by_a[1], [2, 1 / 3, np.sin(1), -1], rtol=0.02)
     assert by_upper[0, 1:3, 0] == pytest.approx([0, 1], abs=1e-6)
@@ -129,12 +129,12 @@ def test_derivatives_of_a_tail(mode):
     np.testing.assert_allclose(jax.jit(mode(tail))(np.array([1, 0.5])), expected, rtol=1e-4)
 
 
-def test_stderr_has_a_finite_and_right_derivative_even_without_spread(jit):
+def test_stderr_has_a_finite_and_right_derivative_even_without_spread():
     def errors(a):
         found = integrate(lambda x: jnp.stack([a * x, a, (a - 2) * x]), 0, 1, key=KEY, samples=64)
         return found.stderr, found.stderr
 
-    slopes, stderr = jit(jax.jacrev(errors, has_aux=True))(2.0)
+    slopes, stderr = jax.jit(jax.jacrev(errors, has_aux=True))(2.0)
     np.testing.assert_allclose(slopes, [*stderr[:2] / 2, 0], rtol=1e-3)
     assert stderr[2] == np.inf  # no sample tells it from a peak that all have missed
 
@@ -160,7 +160,7 @@ def test_a_third_derivative_and_a_nested_integral():
     assert found == pytest.approx(1 / 20, rel=0.02)
 
 
-def test_integrands_may_have_tables_custom_vjps_and_callbacks(jit):
+def test_integrands_may_have_tables_custom_vjps_and_callbacks():
     @jax.custom_vjp
     def doubling_its_gradient(x):
         return x
@@ -175,7 +175,7 @@ def test_integrands_may_have_tables_custom_vjps_and_callbacks(jit):
 
         return integrate(fn, 0, 1, key=KEY, samples=2**13).value
 
-    found, gradient = jit(jax.value_and_grad(value))(np.arange(4.0), np.array([0, 0, 1, 3]))
+    found, gradient = jax.jit(jax.value_and_grad(value))(np.arange(4.0), np.array([0, 0, 1, 3]))
     assert found == pytest.approx(1, abs=3e-3)
     np.testing.assert_allclose(gradient, [1, 0.5, 0, 0.5], atol=3e-3)
     assert seen
@@ -198,16 +198,16 @@ def reverse(fn):
     return lambda p: jax.grad(fn)(p) @ p
 
 
-def temporary_bytes(jit, fn):
-    return jit(fn).lower(np.ones(3)).compile().memory_analysis().temp_size_in_bytes
+def temporary_bytes(fn):
+    return jax.jit(fn).lower(np.ones(3)).compile().memory_analysis().temp_size_in_bytes
 
 
-def test_memory_of_a_second_derivative_does_not_grow_with_samples(jit):
+def test_memory_of_a_second_derivative_does_not_grow_with_samples():
     def value(p, samples):
         return integrate(lambda x, a: a * p[1] * x, 0, 1, p[0], key=KEY, samples=samples).value
 
     few, many = (
-        temporary_bytes(jit, reverse(reverse(partial(value, samples=n)))) for n in (2**14, 2**30)
+        temporary_bytes(reverse(reverse(partial(value, samples=n)))) for n in (2**14, 2**30)
     )
     assert many <= 1.05 * few < 2e5
 
@@ -222,7 +222,7 @@ def test_memory_of_a_second_derivative_does_not_grow_with_samples(jit):
         ([reverse], {"region": lambda x, a: a - x @ x}),
     ],
 )
-def test_memory_does_not_grow_with_samples_in_any_mode(jit, modes, options):
+def test_memory_does_not_grow_with_samples_in_any_mode(modes, options):
     def value(p, samples):
         def fn(x, a):
             return jnp.sin(a * p[2] * x @ x)
@@ -232,6 +232,6 @@ def test_memory_does_not_grow_with_samples_in_any_mode(jit, modes, options):
     def derivative(samples):
         return reduce(lambda fn, mode: mode(fn), modes, partial(value, samples=samples))
 
-    few, many = temporary_bytes(jit, derivative(2**14)), temporary_bytes(jit, derivative(2**30))
+    few, many = temporary_bytes(derivative(2**14)), temporary_bytes(derivative(2**30))
     print(f"{few} bytes for 2**14 samples, and {many} for 2**30")
     assert many <= 1.05 * few < 2e6

@@ -32,9 +32,9 @@ def ball(dimensions, **options):
 
 
 @functools.cache
-def ball_errors(jit, dimensions, mode, samples, radius=0.8):
+def ball_errors(dimensions, mode, samples, radius=0.8):
     """The relative errors of the derivative and of the value, for each key."""
-    fn = jit(with_value(mode, ball(dimensions, samples=samples)))
+    fn = jax.jit(with_value(mode, ball(dimensions, samples=samples)))
     slope, value = np.transpose([fn(radius, key) for key in KEYS])
     volume = np.pi ** (dimensions / 2) / special.gamma(dimensions / 2 + 1) * radius**dimensions
     return slope / (dimensions * volume / radius) - 1, value / volume - 1
@@ -53,8 +53,8 @@ def rms(errors):
         pytest.param(3, jax.jacrev, marks=long),
     ],
 )
-def test_a_disks_area_and_a_balls_volume_grow_with_the_radius(jit, dimensions, mode):
-    slope, value = ball_errors(jit, dimensions, mode, 2**14)
+def test_a_disks_area_and_a_balls_volume_grow_with_the_radius(dimensions, mode):
+    slope, value = ball_errors(dimensions, mode, 2**14)
     assert np.abs(slope).max() < 0.003
     assert rms(value) < 0.006
 
@@ -62,15 +62,15 @@ def test_a_disks_area_and_a_balls_volume_grow_with_the_radius(jit, dimensions, m
 @pytest.mark.parametrize(
     "dimensions", [3, pytest.param(2, marks=long), pytest.param(6, marks=long)]
 )
-def test_the_error_falls_as_samples_grow(jit, dimensions):
+def test_the_error_falls_as_samples_grow(dimensions):
     counts = [2**10, 2**14] if dimensions == 3 else [2**10, 2**14, 2**18]
-    errors = [rms(ball_errors(jit, dimensions, jax.jacfwd, n)[0]) for n in counts]
+    errors = [rms(ball_errors(dimensions, jax.jacfwd, n)[0]) for n in counts]
     print(f"{dimensions}-D, samples {counts}: rms error of the derivative {errors}")
     assert all(np.array(errors[1:]) < np.array(errors[:-1]) / 3)
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_a_weighted_half_plane_by_argument_closure_and_limit(jit, mode):
+def test_a_weighted_half_plane_by_argument_closure_and_limit(mode):
     def estimated(p):
         def fn(x, t):
             return jnp.exp(p[3] * x[0]) * (1 + x[1])
@@ -86,14 +86,14 @@ def test_a_weighted_half_plane_by_argument_closure_and_limit(jit, mode):
         return p[2] / 2 * weights @ (jnp.expm1(p[3] * (p[0] + p[1] * y)) / p[3] * (1 + y))
 
     p = np.array([0.6, 0.5, 1.2, 0.7])
-    found, expected = (jit(with_value(mode, fn))(p) for fn in (estimated, by_quadrature))
+    found, expected = (jax.jit(with_value(mode, fn))(p) for fn in (estimated, by_quadrature))
     for ours, theirs in zip(found, expected, strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=0.005)
 
 
 @long
 @pytest.mark.parametrize("mode", [jax.jacrev, jax.jacfwd])
-def test_one_dimension_with_thin_infinite_and_reversed_intervals(jit, mode):
+def test_one_dimension_with_thin_infinite_and_reversed_intervals(mode):
     def value(p):
         def region(x):
             return jnp.minimum(x - p[2], p[3] - x)
@@ -113,7 +113,7 @@ def test_one_dimension_with_thin_infinite_and_reversed_intervals(jit, mode):
         (0.5, 0.5, 0.2, 0.7): (-e(0.5), e(0.5), 0, 0),
     }
     found, expected = (
-        jit(jax.vmap(mode(value)))(np.array([*cases])),
+        jax.jit(jax.vmap(mode(value)))(np.array([*cases])),
         np.array([*cases.values()]),
     )
     np.testing.assert_allclose(found[:, 2:], expected[:, 2:], rtol=1e-5)
@@ -121,7 +121,7 @@ def test_one_dimension_with_thin_infinite_and_reversed_intervals(jit, mode):
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_neither_the_regions_scale_nor_nan_outside_it_matters(jit, mode):
+def test_neither_the_regions_scale_nor_nan_outside_it_matters(mode):
     centre = np.array([0.1, -0.05])
 
     def values(r, form):
@@ -145,7 +145,7 @@ def test_neither_the_regions_scale_nor_nan_outside_it_matters(jit, mode):
         return integrate(fn, (-1, -1), (1, 1), key=KEY, region=region).value
 
     r = 0.8
-    slope, value = jit(jax.vmap(with_value(mode, values), (None, 0)))(r, np.arange(7))
+    slope, value = jax.jit(jax.vmap(with_value(mode, values), (None, 0)))(r, np.arange(7))
     np.testing.assert_array_equal([slope[-1], value[-1]], 0)
     np.testing.assert_allclose(value[:-1] / np.pi, [[r**2 + 0.4 * r**5, r**3]] * 6, rtol=0.005)
     np.testing.assert_allclose(slope[:-1] / np.pi, [[2 * r + 2 * r**4, 3 * r**2]] * 6, rtol=0.005)
@@ -204,8 +204,8 @@ def weighted_interval(a, t, upper=1.0):
     return integrate(fn, 0, upper, a, t, key=KEY, region=lambda x, a, t: t - x).value
 
 
-def test_the_end_of_an_interval_adds_the_integrand_there(jit):
-    assert jit(jax.jacfwd(weighted_interval, 1))(2.0, 0.5) == pytest.approx(4, rel=1e-5)
+def test_the_end_of_an_interval_adds_the_integrand_there():
+    assert jax.jit(jax.jacfwd(weighted_interval, 1))(2.0, 0.5) == pytest.approx(4, rel=1e-5)
 
 
 def in_a_scan(a, t, upper):

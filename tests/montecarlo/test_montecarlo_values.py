@@ -32,11 +32,11 @@ def assorted(x):
 ASSORTED = np.r_[np.e - 1, (np.e - 1) ** 3, 0, 0.29, -1, np.pi / 4, np.pi / 6, 0.5, 0.045, JUMPS]
 
 
-def over_keys(jit, count, fn, lower, upper, **options):
+def over_keys(count, fn, lower, upper, **options):
     def one(key):
         return integrate(fn, lower, upper, key=key, **options)
 
-    return jit(lambda: jax.lax.map(one, jax.random.split(KEY, count)))()
+    return jax.jit(lambda: jax.lax.map(one, jax.random.split(KEY, count)))()
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,7 @@ def over_keys(jit, count, fn, lower, upper, **options):
     ],
 )
 def test_two_standard_errors_cover_the_truth_and_there_is_no_bias(sampler, samples):
-    found = over_keys(jax.jit, 1000, assorted, (0, 0, 0), 1, sampler=sampler, samples=samples)
+    found = over_keys(1000, assorted, (0, 0, 0), 1, sampler=sampler, samples=samples)
     errors = np.asarray(found.value, float) - ASSORTED
     coverage = np.mean(np.abs(errors) <= 2 * found.stderr, axis=0)
     print(f"{sampler}, {samples} samples: coverage {coverage.min():.1%} to {coverage.max():.1%}")
@@ -66,8 +66,8 @@ def test_sobol_keeps_its_rate_at_a_count_that_is_no_power_of_two():
 
 
 @pytest.mark.parametrize("samples", [3, *(pytest.param(n, marks=long) for n in (2, 17, 33))])
-def test_a_few_samples_are_unbiased_and_honest(jit, samples):
-    found = over_keys(jit, 2000, lambda x: x, 0, 1, samples=samples)
+def test_a_few_samples_are_unbiased_and_honest(samples):
+    found = over_keys(2000, lambda x: x, 0, 1, samples=samples)
     assert found.value.mean() == pytest.approx(0.5, abs=0.015)
     assert np.mean(np.abs(found.value - 0.5) <= 2 * found.stderr) >= 0.9
 
@@ -92,12 +92,12 @@ def test_float32_holds_at_large_counts_and_stderr_includes_its_rounding(samples)
     assert slope == pytest.approx(0.1, rel=1e-6)
 
 
-def test_results_keep_their_structure_and_any_scale(jit):
+def test_results_keep_their_structure_and_any_scale():
     def fn(x, power, name):
         scaled = jnp.array([1e-30, 1.0, 1e30]) * x**power
         return {name: scaled, "rest": (1, x < 1, 0.0, jnp.exp(1j * x), jnp.zeros((0, 2)))}
 
-    found = jit(lambda: integrate(fn, 0, 2, 2, "scaled", key=KEY, sampler="random"))()
+    found = jax.jit(lambda: integrate(fn, 0, 2, 2, "scaled", key=KEY, sampler="random"))()
     assert jax.tree.structure(found.value) == jax.tree.structure(found.stderr)
     scales = np.array([1e-30, 1.0, 1e30])
     np.testing.assert_allclose(found.value["scaled"] / scales, 8 / 3, rtol=0.03)
@@ -109,16 +109,16 @@ def test_results_keep_their_structure_and_any_scale(jit):
     assert abs(wave - (np.exp(2j) - 1) / 1j) < 3 * found.stderr["rest"][3] < 0.03
 
 
-def test_64_dimensions(jit):
+def test_64_dimensions():
     def fn(x):
         return jnp.stack([x.sum(), jnp.prod(1 + 0.3 * (x - 0.5)), x[62] * x[63]])
 
-    found = jit(lambda: integrate(fn, np.zeros(64), 1.0, key=KEY))()
+    found = jax.jit(lambda: integrate(fn, np.zeros(64), 1.0, key=KEY))()
     assert np.all(np.abs(found.value - np.array([32, 1, 0.25])) < 4 * found.stderr)
     assert np.all(found.stderr < np.array([1e-4, 3e-3, 1e-4]))
 
 
-def test_limits_may_be_infinite_reversed_equal_and_traced(jit):
+def test_limits_may_be_infinite_reversed_equal_and_traced():
     cases = [
         ((-INF, -INF), (INF, INF), np.pi**1.5),
         ((0, -INF), (INF, 1), np.pi**0.5 / 2 * 0.75 * np.pi),
@@ -135,14 +135,14 @@ def test_limits_may_be_infinite_reversed_equal_and_traced(jit):
     def one(lower, upper):
         return integrate(lambda x: jnp.exp(-(x[0] ** 2)) / (1 + x[1] ** 2), lower, upper, key=KEY)
 
-    found = jit(jax.vmap(one))(lower, upper)
+    found = jax.jit(jax.vmap(one))(lower, upper)
     np.testing.assert_allclose(found.value, truth, rtol=5e-4)
     assert np.all((np.abs(found.value - truth) <= 4 * found.stderr)[:-1])
 
 
 @long
-def test_a_gaussian_in_eight_unbounded_dimensions(jit):
-    found = over_keys(jit, 200, lambda x: jnp.exp(-x @ x / 2), [-INF] * 8, INF)
+def test_a_gaussian_in_eight_unbounded_dimensions():
+    found = over_keys(200, lambda x: jnp.exp(-x @ x / 2), [-INF] * 8, INF)
     assert np.mean(np.abs(found.value - (2 * np.pi) ** 4) < 2 * found.stderr) > 0.88
     assert found.value.mean() == pytest.approx((2 * np.pi) ** 4, rel=0.01)
 

@@ -8,7 +8,7 @@ import pytest
 import trimesh
 
 from jaxsim import geometry, rays
-from jaxsim.rays import _embree
+from jaxsim._shapes import embree as _embree
 
 needs_embree = pytest.mark.skipif(not _embree.available(), reason="embreex is not installed")
 BACKENDS = ["xla", pytest.param("embree", marks=needs_embree)]

@@ -10,7 +10,7 @@ import pytest
 from ray_scenes import RAYS, assert_matches_brute_force, blob, needs_embree, random_rays, tangle
 
 from jaxsim import geometry, rays
-from jaxsim.rays import _embree
+from jaxsim._shapes import embree as _embree
 
 
 @pytest.fixture

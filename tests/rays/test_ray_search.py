@@ -20,7 +20,7 @@ from ray_scenes import (
 )
 
 from jaxsim import geometry, io, rays
-from jaxsim.geometry import _bvh
+from jaxsim._spatial import bvh as _bvh
 
 each_backend = pytest.mark.parametrize("backend", BACKENDS)
 

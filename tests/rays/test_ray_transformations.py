@@ -15,8 +15,10 @@ from jax import lax
 from ray_scenes import BACKENDS, RAYS, blob, distances, floats, mixture, needs_embree, random_rays
 
 from jaxsim import geometry, rays
-from jaxsim.geometry import _bvh, _nearest
-from jaxsim.rays import _probe, _triangles
+from jaxsim._shapes import probe as _probe
+from jaxsim._shapes import triangles as _triangles
+from jaxsim._spatial import bvh as _bvh
+from jaxsim._spatial import nearest as _nearest
 
 SHIFTS = np.float32([[0, 0, 0], [0.3, 0, 0], [0, -0.2, 0.4]])
 

@@ -10,11 +10,11 @@ from scipy import stats
 from studios import cube
 
 from jaxsim import geometry, render
-from jaxsim.geometry._vectors import V3
+from jaxsim._vectors import Vec3
 from jaxsim.render import _guide, _lines, _materials, _secondary, _sky
 from jaxsim.render._contours import Contours
 from jaxsim.render._sampling import Distribution, Stream, basis
-from jaxsim.render._validation import checked
+from jaxsim.render._validation import checked_scene
 from jaxsim.render._world import World
 
 COUNT, BANDS, SECTORS, FINE = 2**17, 10, 20, 48
@@ -41,7 +41,7 @@ def sphere_grid():
     z, turn = ((np.arange(n * FINE) + 0.5) / (n * FINE) for n in (BANDS, SECTORS))
     z, angle = np.meshgrid(2 * z - 1, np.pi * (2 * turn - 1), indexing="ij")
     radius = np.sqrt(1 - z * z)
-    return V3(*np.float32([radius * np.cos(angle), radius * np.sin(angle), z]).reshape(3, -1))
+    return Vec3(*np.float32([radius * np.cos(angle), radius * np.sin(angle), z]).reshape(3, -1))
 
 
 def assert_directions_fit(directions, densities, kept=slice(None)):
@@ -54,8 +54,8 @@ def assert_directions_fit(directions, densities, kept=slice(None)):
 
 
 def bsdf(kind, gloss, normal=(0.0, 0.0, 1.0)):
-    up, shading = V3(*jnp.array([0.0, 0, 1])), V3(*jnp.array(normal)).unit()
-    colour, gloss = V3(*jnp.array([0.5, 0.2, 0.1])), [*jnp.array(gloss)]
+    up, shading = Vec3(*jnp.array([0.0, 0, 1])), Vec3(*jnp.array(normal)).unit()
+    colour, gloss = Vec3(*jnp.array([0.5, 0.2, 0.1])), [*jnp.array(gloss)]
     return _materials.Bsdf(
         _materials._KINDS, _materials._KINDS.index(kind), up, basis(shading), colour, gloss
     )
@@ -79,14 +79,14 @@ def material_samples(fields, view):
     ],
 )
 def test_a_material_draws_its_density(kind, gloss, angle):
-    view = V3(*np.float32([0.6 * np.sin(angle), 0.8 * np.sin(angle), np.cos(angle)]))
+    view = Vec3(*np.float32([0.6 * np.sin(angle), 0.8 * np.sin(angle), np.cos(angle)]))
     drawn, densities = material_samples(bsdf(kind, gloss)[1:], view)
     assert_directions_fit(drawn, densities, drawn.z > 0)
 
 
 def test_light_that_leaves_a_smooth_surface_draws_its_density():
     surface, grid = bsdf(render.Conductor, (0.3, 0.5, 1.0), (0.5, 0.0, 1.0)), sphere_grid()
-    light = V3(*np.float32([0.0, 0.6, 0.8]))
+    light = Vec3(*np.float32([0.0, 0.6, 0.8]))
 
     def density(w):
         own = jnp.where(surface.frame[2].dot(w) > 0, surface.density(light, w), 0)
@@ -137,7 +137,7 @@ def test_area_lights_draw_the_density_that_a_ray_finds_on_them():
         densities = jnp.where(hit & (abs(spot.normal.dot(grid)) > 0.3), 1 / angle, 0)
         return arrival.direction, densities, seen & steep
 
-    assert_directions_fit(*draw(*checked(scene, CAMERA)))
+    assert_directions_fit(*draw(*checked_scene(scene, CAMERA)))
 
 
 @pytest.mark.slow
@@ -156,7 +156,7 @@ def test_lines_past_an_edge_are_uniform_over_the_directions_that_graze_it():
         geometry.compose(geometry.rotate((1, 2, 3), 0.7), geometry.scale((1, 2, 3)))
     )
     assert_directions_fit(
-        *draw(*checked(render.Scene([render.Object(box, render.Diffuse(1))]), CAMERA))
+        *draw(*checked_scene(render.Scene([render.Object(box, render.Diffuse(1))]), CAMERA))
     )
 
 

@@ -7,16 +7,21 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxsim import cloth, io
-from jaxsim.fitting._observations.base import Quadratic
+from jaxsim.fitting._observations.base import (
+    FEWEST_FRAMES,
+    PATCHES,
+    Quadratic,
+    Stage,
+    horizons,
+    patch_labels,
+)
 from jaxsim.fitting._observations.surface import Gaps, Surface
 
-FEWEST_FRAMES = 3
 #: In spreads: where a point's weight has fallen to a quarter. That keeps 94% of the efficiency.
 _REACH = 4.0
 # Noise throws points past the cloth's border but none back. Without this much slack, in noises,
 # they would pull the border out, and the cloth would seem to stretch.
 _SLACK = 2.5
-_PATCHES = 8
 
 
 class Clouds:
@@ -29,25 +34,37 @@ class Clouds:
         self.times = np.array([cloud.time for cloud in clouds], np.float64)
         self.points = sampled(clouds, max_points)
 
-    def compare(self, poses: np.ndarray) -> Gaps:
-        return self.surface.gaps(poses, self.points[: len(poses)])
+    def stages(self) -> list[Stage]:
+        return horizons(self.times)
 
-    def loss(self, misfit: Gaps, *, early: bool = False) -> "GemanMcClure":
+    def compare(self, values: np.ndarray) -> Gaps:
+        return self.surface.gaps(values, self.points[: len(values)])
+
+    def mean_square(self, misfit: Gaps) -> float:
+        return misfit.spread() ** 2
+
+    def inliers(self, misfit: Gaps) -> float:
+        weights = self.loss(misfit, np.empty(0), Stage(0)).weighted(misfit)[1]
+        return float(np.mean(weights > 0.25))
+
+    def loss(self, misfit: Gaps, slopes: np.ndarray, stage: Stage) -> "GemanMcClure":
         """Huber's sandwich formula, E[ψ²] / E[ψ′], gives the variance."""
-        least = self.surface.size * (0.02 if early else 1e-4)
+        least = self.surface.size * (0.02 if stage.early else 1e-4)
         spread = max(misfit.spread(), least)
         slack = _SLACK * min(misfit.noise(), spread)
-        misses, weights = GemanMcClure(self.surface, spread, slack, 1.0, 1.0).weighted(misfit)
+        unscaled = GemanMcClure(self.surface, slopes, spread, slack)
+        misses, weights = unscaled.weighted(misfit)
         height = misses[:, 0]
         second = weights * (1 - 4 * np.sqrt(weights) * (height / (_REACH * spread)) ** 2)
         variance = max(np.mean((weights * height) ** 2) / second.mean(), (0.1 * least) ** 2)
-        return GemanMcClure(self.surface, spread, slack, variance, second.sum() / weights.sum())
+        return unscaled._replace(variance=variance, curvature_factor=second.sum() / weights.sum())
 
 
 class GemanMcClure(NamedTuple):
     """A loss whose pull fades with distance, scaled to be half of a χ².
 
     Attributes:
+        moves: The `(frames, entries, n, 3)` derivative of the poses.
         spread: The distance that is typical of a point on the cloth.
         slack: How far a point may overshoot the border for free.
         variance: What the loss is divided by, for its curvature to be the inverse covariance.
@@ -55,10 +72,11 @@ class GemanMcClure(NamedTuple):
     """
 
     surface: Surface
+    moves: np.ndarray
     spread: float
     slack: float
-    variance: float
-    curvature_factor: float
+    variance: float = 1.0
+    curvature_factor: float = 1.0
 
     def weighted(self, gaps: Gaps) -> tuple[np.ndarray, np.ndarray]:
         """The `(points, 2)` lengths that count, and each point's weight."""
@@ -70,16 +88,14 @@ class GemanMcClure(NamedTuple):
         misses, weights = self.weighted(misfit)
         return float(np.vecdot(misses, misses) @ np.sqrt(weights)) / (2 * self.variance)
 
-    def inliers(self, gaps: Gaps) -> float:
-        return float(np.mean(self.weighted(gaps)[1] > 0.25))
-
-    def quadratic(self, misfit: Gaps, moves: np.ndarray) -> Quadratic:
-        misses, weights = self.weighted(misfit)
+    def quadratic(self, misfit: Gaps) -> Quadratic:
+        (misses, weights), moves = self.weighted(misfit), self.moves
         frames, size = moves.shape[:2]
         rows = np.stack([self.surface.slopes(misfit, moves[:, i]) for i in range(size)], axis=-1)
         rows[:, 1] *= misses[:, 1:] > 0
         scaled = rows * (weights / self.variance)[:, None, None]
-        patches = (self._patches(misfit) == np.arange(_PATCHES)[:, None]).astype(float)
+        labels = patch_labels(self.surface.centres[misfit.face])
+        patches = (labels == np.arange(PATCHES)[:, None]).astype(float)
         gradients, curvatures = [], []
         for own in map(slice, *np.searchsorted(misfit.frame, np.arange(frames) + np.c_[0:2])):
             gradients.append(patches[:, own] @ np.einsum("pci,pc->pi", scaled[own], misses[own]))
@@ -89,18 +105,6 @@ class GemanMcClure(NamedTuple):
             self.curvature_factor * np.array(curvatures),
             self._persistence(misfit) * len(misses),
         )
-
-    def _patches(self, gaps: Gaps) -> np.ndarray:
-        """Which patch of the cloth each point is on. They hold about as many points each."""
-        places = self.surface.centres[gaps.face]
-        labels = np.zeros(len(places), int)
-        for _ in range(_PATCHES.bit_length() - 1):
-            labels *= 2
-            for label in np.unique(labels):
-                patch = labels == label
-                along = places[patch, places[patch].std(axis=0).argmax()]
-                labels[patch] += along > np.median(along)
-        return labels
 
     def _persistence(self, gaps: Gaps) -> float:
         """The correlation between misses on one face in consecutive frames, beyond chance."""

@@ -12,7 +12,7 @@ from jax import Array, lax
 from jaxsim import cloth, geometry
 
 #: The standard deviation of a normal distribution, in medians of its absolute value.
-_DEVIATIONS = 1.4826
+DEVIATIONS = 1.4826
 _BATCH = 8  # frames in each compiled search
 _CORNER_BITS = np.array([1, 2, 4])
 
@@ -29,7 +29,7 @@ class Gaps(NamedTuple):
 
     def spread(self) -> float:
         """The standard deviation of the distances, as far as outliers let it be known."""
-        return _DEVIATIONS * float(np.median(np.hypot(*self.lengths.T)))
+        return DEVIATIONS * float(np.median(np.hypot(*self.lengths.T)))
 
     def noise(self) -> float:
         """The part of the spread that points on one face do not share, and no fabric explains."""
@@ -38,7 +38,7 @@ class Gaps(NamedTuple):
         differences = np.diff(self.lengths[order, 0])[paired]
         if not differences.size:
             return self.spread()
-        return _DEVIATIONS * float(np.median(abs(differences))) / 2**0.5
+        return DEVIATIONS * float(np.median(abs(differences))) / 2**0.5
 
 
 class Surface:

@@ -1,0 +1,1 @@
+"""What every reader of a file shares, in `io` and beyond."""

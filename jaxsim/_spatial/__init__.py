@@ -1,0 +1,1 @@
+"""Search structures and distances, for geometry, rays, the renderer and contact."""

@@ -1,0 +1,1 @@
+"""From flat panels to one mesh."""

@@ -1,0 +1,35 @@
+"""The notebooks, run in a kernel at their reduced size."""
+
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+NOTEBOOKS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
+
+
+@pytest.mark.parametrize(
+    "quick",
+    [
+        pytest.param(True, marks=pytest.mark.slow, id="quick"),
+        pytest.param(False, marks=pytest.mark.validate, id="full"),
+    ],
+)
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_notebook_ends_in_a_checked_number_and_a_picture(path, quick, tmp_path, monkeypatch):
+    monkeypatch.setenv("JAXSIM_QUICK", "1") if quick else monkeypatch.delenv("JAXSIM_QUICK", False)
+    notebook = nbformat.read(path, as_version=4)
+    NotebookClient(notebook, timeout=None).execute(cwd=tmp_path)
+    last = notebook.cells[-1]
+    assert "\nassert " in last.source
+    assert last.outputs[0].name == "stdout"
+    assert "image/png" in last.outputs[-1].data
+    texts = [x.get("text", "") for cell in notebook.cells for x in cell.get("outputs", ())]
+    assert "Warning" not in "".join(texts)
+
+
+def test_notebooks_are_stored_without_outputs():
+    cells = [cell for path in NOTEBOOKS for cell in nbformat.read(path, as_version=4).cells]
+    assert cells
+    assert not any(cell.get("outputs") for cell in cells)
