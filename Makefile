@@ -12,13 +12,16 @@ GPU ?= $(shell nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,no
 	| awk -F, '/^[0-9]/ { seen = 1; old += $$1 + 0 < 580 || $$2 + 0 < 7.5 } \
 		END { if (seen) print old ? "cuda12" : "cuda13" }')
 
-.PHONY: demo notebooks test test-slow validate lint docs bench
+.PHONY: demo notebooks gallery test test-slow validate lint docs bench
 
 demo: $(VENV)/.base
 	$(BIN)/jaxsim demo
 
 notebooks: $(VENV)/.notebooks
 	$(BIN)/jupyter lab notebooks
+
+gallery: $(VENV)/.dev
+	$(BIN)/python notebooks/store.py
 
 test: $(VENV)/.dev
 	$(PYTEST)

@@ -79,7 +79,15 @@ def uncertainty(problem: Problem, trial: Trial) -> Uncertainty:
 def jackknife(
     gradients: np.ndarray, curvatures: np.ndarray, with_prior: Callable[..., tuple]
 ) -> np.ndarray:
-    """Each entry's variance, from how the minimum moves as each group's share is left out."""
-    others = zip(gradients.sum(0) - gradients, curvatures.sum(0) - curvatures, strict=True)
-    steps = [np.linalg.solve(*with_prior(*each)[::-1]) for each in others]
-    return (len(steps) - 1) * np.var(steps, axis=0)
+    """Each entry's variance, from how the minimum moves as each group's share is left out.
+
+    A few groups say little of it, so Student's t widens it until two deviations cover 90%.
+    """
+    from scipy.special import stdtrit
+
+    filled = curvatures.any(axis=(1, 2))
+    if (freedom := filled.sum() - 1) < 1:
+        return np.zeros(gradients.shape[1])
+    others = (shares.sum(axis=0) - shares[filled] for shares in (gradients, curvatures))
+    steps = [np.linalg.solve(*with_prior(*each)[::-1]) for each in zip(*others, strict=True)]
+    return freedom * np.var(steps, axis=0) * max(1, stdtrit(freedom, 0.95) / 2) ** 2

@@ -29,7 +29,10 @@ def test_notebook_ends_in_a_checked_number_and_a_picture(path, quick, tmp_path, 
     assert "Warning" not in "".join(texts)
 
 
-def test_notebooks_are_stored_without_outputs():
-    cells = [cell for path in NOTEBOOKS for cell in nbformat.read(path, as_version=4).cells]
-    assert cells
-    assert not any(cell.get("outputs") for cell in cells)
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_notebook_is_stored_with_its_number_and_picture_and_no_heavy_page(path):
+    cells = nbformat.read(path, as_version=4).cells
+    assert cells[-1].outputs[0].name == "stdout"
+    assert "image/png" in cells[-1].outputs[-1].data
+    assert not any("text/html" in x.get("data", ()) for c in cells for x in c.get("outputs", ()))
+    assert path.stat().st_size < 1.5e6

@@ -12,7 +12,7 @@ from studios import DOUGHNUT, SIZE, Studio, cube, level, overhead
 from jaxsim import geometry, render
 from jaxsim.geometry import compose, rotate, scale, translate
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.optimized]
 
 BLACK, UP = render.Diffuse(0.0), (0, 1, 0)
 

@@ -7,7 +7,7 @@ import pytest
 from reference_scenes import error, slope
 from studios import GALLERY, LOOSE_YARD, ROUNDS, SIZE, TERMS, YARD
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.optimized]
 
 INTERIOR, PRIMARY, SECONDARY = range(len(TERMS))
 

@@ -7,6 +7,8 @@ from reference_scenes import error, load, padded, slope
 
 from jaxsim import render
 
+pytestmark = pytest.mark.optimized
+
 #: The most error in the image, in the derivative and in its slope.
 LIMITS = {
     "silhouette": (0.02, 0.02, 0.03),

@@ -20,6 +20,7 @@ def looking_from(origin, *, size=4, fov=1e-3):
 @pytest.mark.parametrize(
     "sky", [1.0, pytest.param(np.ones((4, 8, 3)), marks=SLOW)], ids=["even", "map"]
 )
+@pytest.mark.optimized
 def test_white_objects_vanish_in_a_furnace(sky):
     shapes = (
         geometry.Sphere(geometry.translate((1.1, 0, 0))),
@@ -37,6 +38,7 @@ def test_white_objects_vanish_in_a_furnace(sky):
 
 @SLOW
 @pytest.mark.parametrize("shape", [cube(), geometry.Sphere(np.eye(4))], ids=["cube", "sphere"])
+@pytest.mark.optimized
 def test_a_glowing_room_sums_one_power_of_its_albedo_for_each_segment(shape):
     def mean(albedo):
         scene = render.Scene([render.Object(shape, render.Diffuse(albedo), emission=2.0)])
@@ -102,6 +104,7 @@ def test_a_point_light_shows_each_materials_formula(kind):
     [lambda a: render.Conductor(1.0, a, a / 2), lambda a: render.Plastic(1.0, a)],
     ids=["conductor", "plastic"],
 )
+@pytest.mark.optimized
 def test_glossy_materials_add_no_energy_and_keep_it_when_smooth(material):
     def albedo(alpha, angle):
         scene = render.Scene(

@@ -26,6 +26,12 @@ def bumpy_sheet(nx=4, nz=4, *, seed=0):
     return mesh.with_vertices(np.asarray(mesh.vertices) + noise)
 
 
+def curtain(side=12):
+    """A metre of cloth that hangs from its whole top edge."""
+    mesh = geometry.grid_mesh(side, side).transformed(geometry.rotate((1, 0, 0), np.pi / 2))
+    return cloth.build(mesh, pinned=np.arange(side))
+
+
 def speeds(trajectory):
     return np.linalg.norm(np.asarray(trajectory.velocities), axis=-1)
 

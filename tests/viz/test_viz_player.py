@@ -123,6 +123,7 @@ def test_every_kind_of_collider_is_drawn_on_its_own_surface():
     ball = drawn(cloth.SphereCollider(at, np.linspace(0.1, 0.2, 30)))
     np.testing.assert_allclose(np.linalg.norm(ball[-1] - at, axis=1), 0.2)
     for collider, size in [
+        (cloth.CylinderCollider(at, 0.1, 0.6, rotation=quarter), (0.6, 0.2, 0.2)),
         (cloth.CapsuleCollider(at, 0.1, 0.6, rotation=quarter), (0.8, 0.2, 0.2)),
         (cloth.BoxCollider(at, (0.2, 0.4, 0.6), rotation=quarter), (0.4, 0.2, 0.6)),
         (cloth.MeshCollider(box_mesh((0.2, 0.4, 0.6)), rotation=quarter), (0.4, 0.2, 0.6)),

@@ -1,4 +1,4 @@
-"""Cloth on spheres, capsules, boxes, grids and meshes, at rest and in motion."""
+"""Cloth on spheres, capsules, cylinders, boxes, grids and meshes, at rest and in motion."""
 
 from dataclasses import replace
 
@@ -17,7 +17,11 @@ FABRIC, THICKNESS = cloth.Fabric(0.2, 100.0, 0.0), 0.004
 CENTER, TURN = np.array([0.01, -0.02, 0.005]), np.array([0.1, 0.3, -0.05])
 slow = pytest.mark.slow
 every_kind = pytest.mark.parametrize(
-    "kind", ["sphere", *(pytest.param(k, marks=slow) for k in ("capsule", "box", "grid", "mesh"))]
+    "kind",
+    [
+        "sphere",
+        *(pytest.param(k, marks=slow) for k in ("capsule", "cylinder", "box", "grid", "mesh")),
+    ],
 )
 
 
@@ -38,12 +42,21 @@ def posed(kind):
         local = to_local(x, CENTER, lying)
         return np.linalg.norm(local - np.clip(local, [0, -0.2, 0], [0, 0.2, 0]), axis=1) - 0.1
 
+    def to_cylinder(x):
+        local = to_local(x, CENTER, TURN)
+        beyond = np.stack([np.hypot(local[:, 0], local[:, 2]), abs(local[:, 1])], axis=1) - 0.09
+        return np.linalg.norm(beyond.clip(0), axis=1) + beyond.max(axis=1).clip(max=0)
+
     def to(mesh):
         return lambda x: mesh_distances(to_local(x, CENTER, TURN), mesh)
 
     return {
         "sphere": lambda: (cloth.SphereCollider(CENTER, 0.1), to_ball),
         "capsule": lambda: (cloth.CapsuleCollider(CENTER, 0.1, 0.4, rotation=lying), to_segment),
+        "cylinder": lambda: (
+            cloth.CylinderCollider(CENTER, 0.09, 0.18, rotation=TURN),
+            to_cylinder,
+        ),
         "box": lambda: (cloth.BoxCollider(CENTER, size, rotation=TURN), to(box_mesh(size))),
         "grid": lambda: (
             replace(cloth.sdf_from_mesh(ball_mesh(0.1)), **pose),

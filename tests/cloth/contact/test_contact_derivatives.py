@@ -16,7 +16,7 @@ from jaxsim.testing import assert_gradients_match
 SPRINGS, FRAMES = cloth.Springs(0.2, 20.0), 4
 CENTER, TURN = np.array([0.14, -0.212, 0.16]), np.array([0.05, 0.3, -0.04])
 SURFACE = {"rotation": TURN, "friction": 0.4, "thickness": 0.004}
-slow, validate = pytest.mark.slow, pytest.mark.validate
+slow = pytest.mark.slow
 
 
 def falling(model):
@@ -49,6 +49,8 @@ def collider_of(kind):
         return cloth.CapsuleCollider(CENTER, 0.175, 0.06, **SURFACE)
     if kind == "box":
         return cloth.BoxCollider(CENTER, np.array([0.1, 0.39, 0.12]), **SURFACE)
+    if kind == "cylinder":
+        return cloth.CylinderCollider(CENTER, 0.06, 0.39, **SURFACE)
     if kind == "mesh":
         return cloth.MeshCollider(ball_mesh(0.205, 2), position=CENTER, **SURFACE)
     axis = np.linspace(-0.3, 0.3, 9)
@@ -58,12 +60,10 @@ def collider_of(kind):
 
 @pytest.mark.parametrize(
     ("kind", "softness"),
-    [
-        pytest.param("box", None, marks=slow),
-        *(pytest.param(k, None, marks=validate) for k in ("plane", "capsule", "grid", "mesh")),
-        pytest.param("sphere", 0.003, marks=validate),
-    ],
+    [(kind, None) for kind in ("plane", "capsule", "box", "cylinder", "grid", "mesh")]
+    + [("sphere", 0.003)],
 )
+@slow
 def test_derivatives_reach_the_pose_size_friction_and_path_of_a_collider(float64, kind, softness):
     model, collider = cloth.build(bumpy_sheet()), collider_of(kind)
     random = np.random.default_rng(2)
@@ -113,7 +113,7 @@ def test_derivatives_reach_the_wind_and_the_path_of_a_gripper(float64):
     assert_each_matters_and_matches(simulate, wind, position, rotation)
 
 
-@validate
+@slow
 def test_derivatives_pass_through_self_collision(float64):
     lower = sheet(4, 0.3, at=(0.15, -0.035, 0.15), rotation=geometry.rotate((0.1, 1, 0.05), 0.4))
     model = cloth.build(joined(bumpy_sheet(), lower), pinned=[16, 19, 28, 31], self_collision=True)

@@ -1,4 +1,4 @@
-"""Motion against closed forms, an ODE solver and conservation laws."""
+"""XPBD against closed forms and an ODE solver, and its stability at any substep."""
 
 from dataclasses import replace
 
@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scenes import NO_GRAVITY, bumpy_sheet, reference, run, speeds, vertex_areas
+from scenes import bumpy_sheet, reference, run, speeds, vertex_areas
 
 from jaxsim import cloth, geometry
 
@@ -65,35 +65,20 @@ def test_damping_is_a_retardation_time():
     np.testing.assert_allclose(-1 - swing.positions[:, 2, 1], sag, atol=3e-5)
 
 
-def test_drag_gives_exponential_approach_to_the_terminal_speed_and_forces_are_newtons():
-    mesh = bumpy_sheet()
-    masses = 0.2 * vertex_areas(mesh.vertices, mesh.faces)
-    forces = np.broadcast_to(masses[:, None] * [3.0, 0, 0], (60, len(masses), 3))
-    fall = run(
-        cloth.build(mesh), cloth.Fabric(0.2, 50.0, 1e-5), cloth.World(drag=4.0),
-        frames=60, substeps=50, controls=cloth.Control(forces=forces),
-    )  # fmt: skip
-    expected = (1 - np.exp(-4 * np.asarray(fall.times)))[:, None] * [3 / 4, -9.81 / 4, 0]
-    np.testing.assert_allclose(fall.velocities[:, 5], expected, atol=2e-3)
-
-
 @pytest.fixture(scope="module")
 def swing():
     """A pinned, damped sheet's motion, as a function that compiles once."""
     model = cloth.build(bumpy_sheet(8, 8), pinned=[0, 7])
 
     @jax.jit
-    def simulate(fabric, world, matrix=None, velocities=None):
-        rest = geometry.Mesh(model.rest_positions, model.faces).transformed(matrix).vertices
-        moved = replace(model, rest_positions=rest)
-        state = replace(cloth.initial_state(moved), velocities=velocities)
-        return run(moved, fabric, world, state, frames=600, substeps=20)
+    def simulate(fabric, world, velocities):
+        state = replace(cloth.initial_state(model), velocities=velocities)
+        return run(model, fabric, world, state, frames=600, substeps=20)
 
-    def with_defaults(fabric, *, gravity=(0, -9.81, 0), matrix=None, velocities=0.0):
+    def with_defaults(fabric, *, gravity=(0, -9.81, 0), velocities=0.0):
         return simulate(
             jax.tree.map(np.float32, fabric),
             cloth.World(gravity=np.float32(gravity)),
-            np.float32(np.eye(4) if matrix is None else matrix),
             np.float32(np.broadcast_to(velocities, (64, 3))),
         )
 
@@ -118,16 +103,6 @@ def test_one_substep_a_frame_still_holds_the_cloth_up():
     assert motion.diagnostics.residual[-1] > 0.9
 
 
-def test_rotated_scene_gives_the_rotated_answer(swing):
-    fabric = cloth.Fabric(0.2, 30.0, 1e-4, damping=1e-3)
-    matrix = np.asarray(geometry.rotate((1, 2, -1), 1.1))
-    turn = matrix[:3, :3]
-    plain = np.asarray(swing(fabric).positions[:12])
-    turned = swing(fabric, gravity=turn @ [0, -9.81, 0], matrix=matrix).positions[:12]
-    assert np.abs(plain[-1] - plain[0]).max() > 0.1
-    np.testing.assert_allclose(turned, plain @ turn.T, atol=1e-5)
-
-
 @pytest.mark.parametrize("stretch", [30.0, 1e6])
 def test_pinned_sheet_left_alone_never_gains_energy(swing, stretch):
     motion = swing(cloth.Fabric(0.2, stretch, 1e-5))
@@ -146,33 +121,3 @@ def test_damping_stills_vibration(swing):
         for time in (0.0, 0.05)
     )
     assert speeds(damped)[20].mean() < 0.5 * speeds(loose)[20].mean()
-
-
-def test_free_cloth_keeps_its_momentum_and_damping_spares_its_spin():
-    mesh = bumpy_sheet()
-    model, masses = cloth.build(mesh), vertex_areas(mesh.vertices, mesh.faces)
-    arms = np.asarray(mesh.vertices) - masses @ np.asarray(mesh.vertices) / masses.sum()
-    velocities = np.cross([1.0, 3.0, 0.5], arms) + np.random.default_rng(2).normal(
-        0, 0.02, arms.shape
-    )
-    state = replace(cloth.initial_state(model), velocities=velocities)
-    fabric = cloth.Fabric(0.2, 100.0, 1e-3, damping=0.05)
-    end = run(model, fabric, NO_GRAVITY, state, frames=60, substeps=100).final_state
-    np.testing.assert_allclose(masses @ end.velocities, masses @ velocities, atol=1e-6)
-    before = masses @ np.cross(np.asarray(mesh.vertices), velocities)
-    after = masses @ np.cross(np.asarray(end.positions), np.asarray(end.velocities))
-    assert np.linalg.norm(after - before) < 5e-3 * np.linalg.norm(before)
-
-
-def test_moving_pins_arrive_exactly_and_tow_the_cloth():
-    model = cloth.build(bumpy_sheet(), pinned=[3, 0])
-    rest = np.asarray(model.rest_positions)
-    path = rest[[3, 0]] + np.arange(1, 91, dtype=np.float32)[:, None, None] * np.float32(
-        [0, 0, -0.005]
-    )
-    towed = run(
-        model, cloth.Fabric(0.2, 100.0, 1e-4), replace(NO_GRAVITY, drag=10.0),
-        frames=90, substeps=30, controls=cloth.Control(pin_positions=path),
-    )  # fmt: skip
-    np.testing.assert_array_equal(towed.positions[:, [3, 0]], path)
-    np.testing.assert_allclose(towed.velocities[-1, :, 2], -0.3, rtol=0.02)

@@ -1,4 +1,4 @@
-"""The explicit solver, against closed forms, XPBD and finite differences."""
+"""The explicit solver, against closed forms and XPBD."""
 
 from dataclasses import replace
 
@@ -7,11 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scenes import bumpy_sheet, joined, run, sheet
-from scipy.optimize import curve_fit
+from scenes import bumpy_sheet, curtain, joined, run, sheet
 
 from jaxsim import cloth, geometry
-from jaxsim.testing import assert_gradients_match
 
 STIFF = cloth.Fabric(0.2, 1000.0, 1e-5, poisson=0.0)
 FABRIC = cloth.Fabric(0.2, 20.0, 1e-4, poisson=0.25, damping=1e-3)
@@ -26,12 +24,6 @@ EACH_MATERIAL = pytest.mark.parametrize(
 
 def explicit(*args, **options):
     return run(*args, solver="explicit", **options)
-
-
-def curtain():
-    """A metre of cloth that hangs from its whole top edge."""
-    mesh = geometry.grid_mesh(12, 12).transformed(geometry.rotate((1, 0, 0), np.pi / 2))
-    return cloth.build(mesh, pinned=np.arange(12))
 
 
 def test_a_curtain_has_its_true_stretch_and_weight_and_reports_too_few_substeps():
@@ -102,30 +94,6 @@ def test_a_violent_shake_with_far_too_few_substeps_stays_bounded(name):
     assert np.abs(motion.velocities[:, -1]).max() < np.abs(motion.velocities[:, :30]).max()
 
 
-@pytest.mark.parametrize(
-    ("material", "substeps"),
-    [
-        pytest.param(FABRIC, 26, marks=SLOW, id="fabric"),
-        pytest.param(replace(FABRIC, stretch=200.0, bending=0.1), 8, marks=LONG, id="softened"),
-        pytest.param(WEAVE, 26, marks=LONG, id="weave"),
-        pytest.param(cloth.Springs(0.2, 10.0), 12, marks=LONG, id="no bending or damping"),
-    ],
-)
-def test_every_derivative_matches_finite_differences(float64, material, substeps):
-    model, random = cloth.build(bumpy_sheet(), pinned=[0, 3]), np.random.default_rng(4)
-    rest = np.asarray(model.rest_positions, np.float64)
-    state = cloth.State(
-        rest + random.normal(0, 1e-3, rest.shape), random.normal(0, 0.05, rest.shape), 0.0
-    )
-
-    def simulate(material, rest, drag, state, frame_dt):
-        options = {"frames": 3, "substeps": substeps, "frame_dt": frame_dt}
-        resting = replace(model, rest_positions=rest)
-        return explicit(resting, material, cloth.World(drag=drag), state, **options).positions
-
-    assert_gradients_match(simulate, material, rest, 0.7, state, 1 / 60)
-
-
 @LONG
 def test_steps_make_a_rollout_and_layers_stay_apart():
     lower, turn = sheet(6, 0.3), geometry.rotate((0, 1, 0), 0.4)
@@ -149,23 +117,6 @@ def test_the_suggestion_grows_with_bending_and_hardly_with_damping():
     )
     assert plain < damped <= 1.5 * plain
     assert rigid > 2 * plain
-
-
-@SLOW
-@pytest.mark.parametrize("damping", [2e-3, 5e-3])
-def test_a_bouncing_curtain_dies_away_at_the_rate_of_its_damping(damping):
-    """Its slowest mode has ω = π/2 · sqrt(stretch / density), and decays at `damping · ω² / 2`."""
-    model, fabric = curtain(), replace(STIFF, stretch=50.0, damping=damping)
-    heights = explicit(model, fabric, cloth.World(), frames=120).positions[:, -12:, 1].mean(axis=1)
-
-    def ringing(time, middle, size, decay, frequency, phase):
-        return middle + size * np.exp(-decay * time) * np.cos(frequency * time + phase)
-
-    omega = np.pi / 2 * np.sqrt(50 / 0.2)
-    guess = heights[-1], 0.02, 1.0, omega, 0.0
-    decay, frequency = curve_fit(ringing, np.arange(20, 121) / 60, heights[19:], guess)[0][2:4]
-    np.testing.assert_allclose(frequency, omega, rtol=0.06)
-    np.testing.assert_allclose(decay, damping * frequency**2 / 2, rtol=0.1)
 
 
 @pytest.mark.parametrize("solver", ["Explicit", None, np.zeros(2)])

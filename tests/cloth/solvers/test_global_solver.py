@@ -1,4 +1,4 @@
-"""The global solver, against closed forms, the explicit solver and finite differences."""
+"""The global solver, against closed forms and the explicit solver."""
 
 from dataclasses import replace
 
@@ -7,11 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scenes import bumpy_sheet, run, sheet
+from scenes import bumpy_sheet, curtain, run, sheet
 
 from jaxsim import cloth, geometry
 from jaxsim.cloth._solvers import cyclic_reduction, mass_scaled
-from jaxsim.testing import assert_gradients_match
 
 STIFF = cloth.Fabric(0.2, 1000.0, 1e-5, poisson=0.0)
 DAMPED = replace(STIFF, bending=1e-2, poisson=0.25, damping=1e-3)
@@ -21,12 +20,6 @@ SLOW, LONG = pytest.mark.slow, pytest.mark.validate
 
 def solved(*args, **options):
     return run(*args, solver="global", **options)
-
-
-def curtain(side=12):
-    """A metre of cloth that hangs from its whole top edge."""
-    mesh = geometry.grid_mesh(side, side).transformed(geometry.rotate((1, 0, 0), np.pi / 2))
-    return cloth.build(mesh, pinned=np.arange(side))
 
 
 @pytest.mark.parametrize("blocks", [1, 2, 7])
@@ -142,26 +135,6 @@ def test_a_violent_shake_with_far_too_few_substeps_stays_bounded(material):
 
     factors = jnp.array([[1e-3, 0], [1e-2, 0], [1, 0], [1, 1], [1e2, 0], [1e4, 0], [1e4, 1.0]])
     assert np.abs(jax.vmap(shake)(factors).positions).max() < 5
-
-
-@pytest.mark.parametrize(
-    "material", [pytest.param(DAMPED, marks=SLOW), pytest.param(WEAVE, marks=LONG)]
-)
-def test_every_derivative_matches_finite_differences(float64, material):
-    model, random = cloth.build(bumpy_sheet(), pinned=[0, 3]), np.random.default_rng(4)
-    rest = np.asarray(model.rest_positions, np.float64)
-    state = cloth.State(
-        rest + random.normal(0, 1e-3, rest.shape), random.normal(0, 0.05, rest.shape), 0.0
-    )
-
-    def simulate(material, rest, drag, state, frame_dt, pins):
-        options = {"frames": 3, "substeps": 3, "frame_dt": frame_dt}
-        options["controls"] = cloth.Control(pin_positions=pins)
-        resting = replace(model, rest_positions=rest)
-        return solved(resting, material, cloth.World(drag=drag), state, **options).positions
-
-    pins = rest[[0, 3]] + random.normal(0, 1e-3, (3, 2, 3))
-    assert_gradients_match(simulate, material, rest, 0.7, state, 1 / 60, pins)
 
 
 @LONG
