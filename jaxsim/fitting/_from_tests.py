@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
+from typing import Any
 
 import jax
 import numpy as np
@@ -115,7 +116,9 @@ def fabric_from_tests(
             "bending=."
         )
     solution.warn(troubles)
-    values = {"bending": float(bending or 0)} | {name: x.value for name, x in found.items()}
+    values: dict[str, Any] = {"bending": float(bending or 0)} | {
+        name: x.value for name, x in found.items()
+    }
     experiment = replace(solution.fit.experiment, fabric=replace(solution.fit.fabric, **values))
     fit = replace(solution.fit, experiment=experiment, parameters=found)
     return MeasuredFabric(**vars(fit.fabric), bending_measured=bool(warp and weft), fit=fit)
@@ -131,7 +134,8 @@ def _unknowns(
     moduli = dict(zip(_MODULI, (peaks / (stretches * strains) * (1, 1, 0.5)).tolist(), strict=True))
     # A unit of the search about doubles the stress at the greatest strain.
     scales = {f"{x}_stiffening": strain**-2 for x, strain in zip(_MODULI, strains, strict=True)}
-    guess = cloth.Fabric(density, 1.0, 0.0, poisson=poisson, **moduli, **dict.fromkeys(scales, 0.0))
+    values: dict[str, Any] = moduli | dict.fromkeys(scales, 0.0)
+    guess = cloth.Fabric(density, 1.0, 0.0, poisson=poisson, **values)
     model = jax.tree.map(lambda leaf: leaf[0], simulator.usual.models)
     weightless, start = cloth.World(gravity=(0.0, 0.0, 0.0)), cloth.initial_state(model)
     experiment = Experiment(model=model, fabric=guess, world=weightless, start=start)

@@ -48,7 +48,7 @@ def checked_markers(model: cloth.Model, recording: io.Recording, given: Numbers 
             f"Marker {found.distance.argmax()} is {far:.3g} m from the mesh at rest. Give each "
             "marker's place in the mesh's coordinates, in metres."
         )
-    return Markers(faces[found.face[0]], found.weights[0])
+    return Markers(faces[found.face[0]], np.asarray(found.weights[0]))
 
 
 class Timeline(NamedTuple):

@@ -142,7 +142,7 @@ def _heading(experiment: Experiment) -> float:
 
 def _friction(experiment: Experiment) -> Any:
     frictions = [collider.friction for collider in experiment.world.colliders]
-    if not _checks.is_traced(frictions) and len(found := {*map(float, frictions)}) != 1:  # type: ignore[arg-type]
+    if not _checks.is_traced(frictions) and len(found := {*map(float, frictions)}) != 1:
         raise ValueError(
             "To fit friction the world needs colliders, all with the same first guess, "
             f"but they have {sorted(found) or 'none'}."
@@ -151,8 +151,8 @@ def _friction(experiment: Experiment) -> Any:
 
 
 def _set_friction(experiment: Experiment, friction: Any) -> Experiment:
-    colliders = (replace(body, friction=friction) for body in experiment.world.colliders)
-    return _in_world(experiment, colliders=tuple(colliders))
+    bodies: tuple[Any, ...] = experiment.world.colliders
+    return _in_world(experiment, colliders=tuple(replace(x, friction=friction) for x in bodies))
 
 
 def _of_holds(field: str, least: int, scale: float) -> Unknown:

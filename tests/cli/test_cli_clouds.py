@@ -143,7 +143,7 @@ def test_friction_comes_from_a_sheet_that_is_picked_off_a_table_and_dragged(fit,
     [
         ("take", "have no times. Put a times.csv beside them, or give --times FILE or --fps"),
         ("absent --gripper path.csv", "absent: No such file"),
-        ("take/0.npy --gripper path.csv", "--gripper is only for a folder of point clouds"),
+        ("take/0.npy --max-points 9", "--max-points is only for a folder of point clouds"),
         ("take --fps 30 --window 5", "--window is only for a trajectory"),
         ("take --fps 30 --times path.csv", "Leave one out"),
         ("take --fps 30 --delay 0.1", "Add --gripper"),

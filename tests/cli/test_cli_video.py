@@ -61,7 +61,10 @@ def test_demo_recovers_fabric_and_wind_within_10_percent_and_its_fit_resumes(jax
         ("take --pin 0 --times two.csv --masks", "2 times"),
         ("take --pin 0 --fps 30 --masks --parameters wind", "first guess of the wind"),
         ("take --pin 0 --fps 30 --masks --parameters delay", "delay"),
-        ("take --pin 0 --fps 30 --masks --gripper two.csv", "only for a folder of point clouds"),
+        (
+            "take --pin 0 --fps 30 --masks --camera-pose two.csv",
+            "only for a folder of point clouds",
+        ),
         ("take --pin 0 --fps 30 --masks --out take", "pictures would pass for frames"),
         ("two.csv --pin 0 --camera wide.json", "ffmpeg"),
     ],

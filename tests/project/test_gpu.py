@@ -13,7 +13,7 @@ import jaxsim
 # These take concrete values, and drive compiled programs from Python if they use any.
 ON_THE_HOST = {
     "cloth.build", "cloth.sdf_from_mesh", "cloth.sew", "cloth.suggest_substeps", "devices.run_on",
-    "cloth.check_scene",
+    "cloth.check_scene", "render.checked_camera", "render.checked_scene",
     "geometry.grid_mesh", "geometry.triangle_mesh", "optimize.minimize", "render.derivative_image",
 }  # fmt: skip
 MODULES_ON_THE_HOST = {"debug", "fitting", "io", "testing", "viz"}

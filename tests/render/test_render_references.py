@@ -53,7 +53,10 @@ def test_scenes_of_one_object_match_their_references_in_a_few_passes():
         assert_within_limits(name, padded(load(name)), passes=4, block=1)
 
 
-@pytest.mark.parametrize("name", [name for name in LIMITS if name not in ALIKE])
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(x, marks=[pytest.mark.slow] * ("shadow" in x)) for x in LIMITS if x not in ALIKE],
+)
 def test_blocks_of_pixels_match_the_reference_in_a_few_passes(name):
     passes, block = (8, 8) if name == "indirect_shadow" else (1, 3)
     assert_within_limits(name, load(name), passes, block)

@@ -81,7 +81,7 @@ class Substep(NamedTuple):
         self,
         move: Move,
         iterations: int,
-        sweep: Callable[[Array, Any], tuple[Array, Any]] = lambda *unchanged: unchanged,  # type: ignore[assignment]
+        sweep: Callable[[Array, Any], tuple[Array, Any]] = lambda *unchanged: unchanged,
         multipliers: Any = (),
     ) -> tuple[Move, Any]:
         """Gauss-Seidel: each iteration is `sweep(offsets, multipliers)`, and then the contacts."""

@@ -106,8 +106,8 @@ class BlockForces(NamedTuple):
             share = 1 / now.frame.substeps
             pulls, stresses[i] = flat.forces(edges, rates, viscous[i], 1, share, blown)
             forces += pulls
-        if air is not None:
-            forces += now.wind_forces()
+        if air is not None and (blowing := now.wind_forces()) is not None:
+            forces += blowing
         return forces, tuple(stresses)
 
 

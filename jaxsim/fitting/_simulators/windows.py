@@ -36,7 +36,7 @@ class Windows(NamedTuple):
         experiment, motions = unknowns.experiment(site.point), []
         pinned, variation = np.asarray(experiment.model.pinned), unknowns.variation
         for clock, positions, velocities in zip(*self, strict=True):
-            start = cloth.State(positions[0], velocities, np.asarray(clock[0], positions.dtype))
+            start = cloth.State(positions[0], velocities, positions.dtype.type(clock[0]))
             times = clock - clock[0]
             drive = Drive(pins=partial(_between, times, positions[:, pinned]))
             scene = replace(experiment, start=start), drive, Schedule(*site.schedule), times

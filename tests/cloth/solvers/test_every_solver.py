@@ -13,7 +13,7 @@ from jaxsim import cloth, geometry
 from jaxsim.testing import assert_gradients_match
 
 pytestmark = pytest.mark.parametrize("solver", ["xpbd", "explicit", "global"])
-FRAMES, DOWN = 60, np.array([0, -9.81, 0])
+FRAMES, DOWN, SLANTED = 60, np.array([0, -9.81, 0]), np.array([1, -6.0, 7])
 FREE, CURTAIN = cloth.build(bumpy_sheet()), curtain(7)
 FABRIC = cloth.Fabric(0.2, 50.0, 1e-5, poisson=0.0, damping=1e-3)
 MASSES = 0.2 * vertex_areas(FREE.rest_positions, FREE.faces)
@@ -91,17 +91,17 @@ def test_moving_pins_arrive_exactly_and_tow_the_cloth(solver):
 
 
 def test_a_rotated_scene_gives_the_rotated_answer(solver):
-    turn, slanted = np.asarray(geometry.rotate((1, 2, -1), 1.1))[:3, :3], np.array([1, -6.0, 7])
-    plain = simulate(CURTAIN, solver, gravity=slanted).positions[:12]
+    turn = np.asarray(geometry.rotate((1, 2, -1), 1.1))[:3, :3]
+    plain = simulate(CURTAIN, solver, gravity=SLANTED).positions[:12]
     model = replace(CURTAIN, rest_positions=np.asarray(CURTAIN.rest_positions) @ turn.T)
-    turned = simulate(model, solver, gravity=turn @ slanted).positions[:12]
+    turned = simulate(model, solver, gravity=turn @ SLANTED).positions[:12]
     assert np.abs(plain[-1] - plain[0]).max() > 0.1
     np.testing.assert_allclose(turned, plain @ turn.T, atol=1e-5)
 
 
 def test_a_fabric_far_too_stiff_for_its_substeps_stays_bounded_and_says_so(solver):
     shaken = np.random.default_rng(0).normal(0, 0.03, (FRAMES, 3)) * (TIMES < 0.3)[:, None]
-    motion = simulate(CURTAIN, solver, replace(FABRIC, stretch=1e9), lift=shaken)
+    motion = simulate(CURTAIN, solver, replace(FABRIC, stretch=1e9), gravity=SLANTED, lift=shaken)
     assert np.abs(motion.positions).max() < 5
     assert np.median(motion.diagnostics.residual) > 0.1
 
