@@ -82,8 +82,9 @@ class Checkpoint:
             found = _progress(fields)
             theirs = Mark("")._replace(**{x: fields[x] for x in Mark._fields if x in fields})
             if theirs == self.mark and len(found.points[0]) == len(fresh.points[0]):
+                kinds = [np.asarray(number).dtype.kind for number in schedule]
                 for site in found.sites:
-                    alike = [*map(type, site.schedule)] == [*map(type, schedule)]
+                    alike = [np.asarray(number).dtype.kind for number in site.schedule] == kinds
                     if not (alike and 0 < len(site.lags) <= frames):
                         raise _damaged()
                 self.origin = fields.get("origin", fields["version"])

@@ -53,7 +53,7 @@ def solve(
     with progress_bar(steps, "step", shown=progress, done=resumed) as bar:
         first = problem.whole(origin)
         last = restored(problem, search) if resumed or search.sites else first
-        descent = descend(problem, search, last)
+        descent = descend(problem, search, last, first)
         try:
             while not search.finished and len(search.losses) < steps:
                 search, last = next(descent)

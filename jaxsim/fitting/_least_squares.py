@@ -40,20 +40,28 @@ def restored(problem: Problem, progress: Progress) -> Trial:
     return problem.trial(progress.sites[0], linearised.run)
 
 
-def descend(problem: Problem, progress: Progress, trial: Trial) -> Iterator[tuple[Progress, Trial]]:
+def descend(
+    problem: Problem, progress: Progress, trial: Trial, guess: Trial
+) -> Iterator[tuple[Progress, Trial]]:
     """After each step and each stage, until the search has settled on the whole recording."""
-    stages = problem.observations.stages()
+    stages, size = problem.observations.stages(), problem.observations.mean_square
     while not progress.finished:
         stage, taken = stages[min(progress.stage, len(stages) - 1)], progress.stage_steps
         leniency = 1.5 ** np.clip(taken - _STRICT_STEPS, 0, 100)
+        grown = stage.frames > len(trial.lags)
         trial = problem.refreshed(trial, stage.frames, problem.simulator.stale)
         local, done = problem.local(trial, stage), True
-        if better := _improved(problem, trial, local, leniency * stage.resolution):
+        # A short start can lead away from a good guess, and into a false minimum of a longer part.
+        better = problem.cut(guess, stage.frames) if grown and trial.point.any() else None
+        if better and size(better.misfit) < size(trial.misfit):
+            done = False
+        elif better := _improved(problem, trial, local, leniency * stage.resolution):
             gain = _objective(problem, local, trial) - _objective(problem, local, better)
             moved = abs(better.point - trial.point).max()
             done = bool(max(gain / _GAIN, moved / stage.resolution) < leniency)
             done |= taken + 1 >= stage.patience
-            loss, trial = problem.observations.mean_square(trial.misfit), better
+        if better:
+            loss, trial = size(trial.misfit), better
             points, losses = (*progress.points, trial.point), (*progress.losses, loss)
             progress = replace(progress, points=points, losses=losses)
         runs = [trial.run] + [trial.linearised] * (trial.linearised is not trial.run)

@@ -83,6 +83,12 @@ class Problem(NamedTuple):
         """Over every frame."""
         return self.trial(self.site(point, np.zeros(self.observations.stages()[-1].frames)))
 
+    def cut(self, trial: Trial, frames: int) -> Trial:
+        """Over its first frames alone."""
+        if frames == len(trial.lags):
+            return trial
+        return self.trial(trial.run.site._replace(lags=trial.lags[:frames]))
+
     def trial(self, site: Site, linearised: Run | None = None, *, tangents: bool = False) -> Trial:
         """For as many frames as there are lags."""
         tangents |= not self.simulator.stale

@@ -90,6 +90,7 @@ def test_density_cannot_be_told_from_stiffness_in_a_vacuum():
     with pytest.warns(UserWarning, match="does not determine .*: a change of .* makes up for it"):
         found = fit(7, recording(7, 0.6), (1, 1, 1), parameters=(*TRUTH, "density"))
     assert [p.determined for p in found.parameters.values()] == [False, False, True, False]
+    assert found.error <= found.initial_error
     assert found.fabric.bending / found.fabric.density == pytest.approx(1e-4 / 0.3, rel=0.05)
 
 

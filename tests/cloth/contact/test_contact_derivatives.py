@@ -78,9 +78,9 @@ def test_derivatives_reach_the_pose_size_friction_and_path_of_a_collider(float64
     def simulate(collider, path, softness):
         world = cloth.World(colliders=(collider,), softness=softness)
         controls = cloth.Control(colliders=(path,))
-        return run(
-            model, SPRINGS, world, falling(model), frames=FRAMES, substeps=6, controls=controls
-        ).positions
+        # A few vertices start inside some of these, so that the way out is differentiated too.
+        options = {"frames": FRAMES, "substeps": 6, "controls": controls, "check": False}
+        return run(model, SPRINGS, world, falling(model), **options).positions
 
     path = replace(jax.tree.map(wander, collider), friction=None, thickness=None)
     if kind == "plane":  # its normal has no length to scale, so turn it
