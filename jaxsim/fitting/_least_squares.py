@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from jaxsim.fitting._unknowns import REACH
 
 _STRIDE = 0.7  # the longest step
 _TRIES = 3
+_POLL = 0.1
 _SETTLED = 0.3  # the step, in standard deviations, that is not worth taking
 _GAIN = 0.25  # of a step that calls for another
 # The loss is scaled anew for each step, so a search may go in circles. After this many steps in a
@@ -60,6 +62,9 @@ def descend(
             moved = abs(better.point - trial.point).max()
             done = bool(max(gain / _GAIN, moved / stage.resolution) < leniency)
             done |= taken + 1 >= stage.patience
+        if done and local.hidden > local.design_effect and taken < _STRICT_STEPS * 2:
+            polled = _polled(problem, better or trial, local)
+            better, done = polled or better, not polled
         if better:
             loss, trial = size(trial.misfit), better
             points, losses = (*progress.points, trial.point), (*progress.losses, loss)
@@ -97,6 +102,22 @@ def _improved(problem: Problem, trial: Trial, local: Local, resolution: float) -
             return after
         stride = max(abs(step).max() / 3, 1e-9)
     return None
+
+
+def _polled(problem: Problem, trial: Trial, local: Local) -> Trial | None:
+    """The best trial a fixed way along one factor, if it is worth another step.
+
+    The slopes of a vibration that is out of phase say nothing of how to bring it into phase. So
+    where a misfit lasts, a search that seems settled looks around before it ends.
+    """
+    unknowns, jitter = problem.unknowns, local.reduced()[1]
+    axes = np.eye(len(trial.point))[unknowns.factors & unknowns.simulated]
+    steps = (x for x in _POLL * np.r_[axes, -axes] if abs(trial.point + x).max() <= REACH)
+    value = partial(_objective, problem, local)
+    best = min(
+        filter(None, (problem.beside(trial, x, jitter) for x in steps)), key=value, default=None
+    )
+    return best if best and value(best) < value(trial) - _GAIN else None
 
 
 def _damped_step(gradient: np.ndarray, curvature: np.ndarray, stride: float) -> np.ndarray:

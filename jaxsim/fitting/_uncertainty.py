@@ -59,8 +59,7 @@ def uncertainty(problem: Problem, trial: Trial) -> Uncertainty:
     # A slope can come from a vibration whose phase tells nothing, or hold on one side only, as
     # it does for cloth that is too stiff to be seen to stretch. So try half and twice the value.
     here = local.value(trial)
-    factors = np.array([problem.unknowns.rows[name].scale is None for name in owners])
-    for i in np.flatnonzero(factors & (deviations <= _PROBE / 2)):
+    for i in np.flatnonzero(problem.unknowns.factors & (deviations <= _PROBE / 2)):
         step = _PROBE * np.clip(covariance[i] / covariance[i, i], -2, 2)
         tried = (problem.beside(trial, way * step, jitter) for way in (1, -1))
         rise = min(local.value(each) if each else math.inf for each in tried) - here

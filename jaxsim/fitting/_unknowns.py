@@ -293,6 +293,8 @@ class Unknowns:
         self.owners = np.repeat(names, sizes)
         physical = {name: row for name, row in self.rows.items() if row.slopes is None}
         self.simulated = np.isin(self.owners, [*physical])
+        #: Whether each entry is the logarithm of a factor.
+        self.factors = np.array([self.rows[name].scale is None for name in self.owners], bool)
         size = int(self.simulated.sum())
         self.variation = Variation(varied, tuple(physical.items()), size) if size else None
 

@@ -44,6 +44,7 @@ def fitted(folder):
 
 
 @pytest.mark.slow
+@pytest.mark.optimized
 def test_demo_recovers_the_fabric_within_5_percent_from_a_finer_recording(jaxsim):
     status, out, err = jaxsim("demo")
     assert (status, err) == (0, "")

@@ -19,13 +19,8 @@ def jaxsim(tmp_path, monkeypatch, capsys):
     return lambda line: (main([*shlex.split(line), "--quiet"]), *capsys.readouterr())
 
 
-@pytest.mark.parametrize(
-    "options",
-    [
-        pytest.param("--seed 0", marks=pytest.mark.slow),
-        *(pytest.param(x, marks=pytest.mark.validate) for x in ("--seed 1", "--seed 2", "--masks")),
-    ],
-)
+@pytest.mark.validate
+@pytest.mark.parametrize("options", ["--seed 0", "--seed 1", "--seed 2", "--masks"])
 def test_demo_recovers_fabric_and_wind_within_10_percent_and_its_fit_resumes(jaxsim, options):
     status, out, err = jaxsim(f"demo --video {options}")
     assert (status, err) == (0, "")

@@ -75,7 +75,7 @@ def test_colours_hold_each_spring_once_and_share_no_vertex(name):
     assert sorted(map(sorted, pairs.tolist())) == sorted(map(sorted, data["springs"].tolist()))
 
 
-@pytest.mark.slow
+@pytest.mark.validate
 def test_mesh_past_65536_vertices_moves_as_its_symmetry_demands():
     model = cloth.build(geometry.grid_mesh(260, 260), pinned=range(260))
     drop = run(model, cloth.Springs(1.0, 1.0), WORLD, frames=1, substeps=8).positions[0, :, 1]

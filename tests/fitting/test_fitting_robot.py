@@ -64,6 +64,7 @@ def fitted(tmp_path_factory):
 
 # One test, so that parallel workers do not each run the fit.
 @pytest.mark.slow
+@pytest.mark.optimized
 def test_a_take_is_fitted_from_its_raw_files_and_predicts_another(fitted):
     check_recovery(*fitted)
     check_prediction(fitted[0])

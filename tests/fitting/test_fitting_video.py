@@ -96,6 +96,7 @@ def loss_and_differences():
 
 
 @pytest.mark.slow
+@pytest.mark.optimized
 def test_one_gradient_from_pixels_to_physics_matches_differences_only_with_the_edge_terms():
     miss = (film(OFF, jax.random.key(1)) - video().frames[1:]) / video().frames[1:].size
 
@@ -111,7 +112,7 @@ def test_one_gradient_from_pixels_to_physics_matches_differences_only_with_the_e
     assert (np.abs(without / expected - 1) > 0.5).all()
 
 
-@pytest.mark.slow
+@pytest.mark.validate
 def test_the_fits_own_loss_and_gradient_are_unbiased_at_one_sample_a_pixel():
     scene, camera = render.checked_scene(SCENE, CAMERA)
     poses, slopes = np.asarray(motion(OFF)), np.moveaxis(jax.jacfwd(motion)(OFF), -1, 1)

@@ -99,6 +99,7 @@ def assert_matches_differences(studio, rates, *, samples=256, step=0.05, passes=
     assert slope(found, truth) == pytest.approx(1, abs=0.02)
 
 
+@pytest.mark.validate
 def test_every_kind_of_shape_through_every_other_and_a_moving_camera():
     for rates in (
         {"floor": UP},

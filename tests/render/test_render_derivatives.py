@@ -63,12 +63,14 @@ def test_an_open_two_sided_sheet_that_shadows_itself(light):
     assert_matches_differences(YARD, {"curl": 2}, [PRIMARY, SECONDARY], fov=0.6, **alone, **light)
 
 
+@pytest.mark.validate
 def test_an_edge_that_crosses_the_border_and_passes_behind_the_camera():
     low = {"eye": (0.1, 0.5, 3), "target": (0, 0, 1), "lamp": (0, 2, 2), "road": 0.4}
     assert_matches_differences(YARD, {"road": 0.5}, [PRIMARY], fov=1.2, **low)
 
 
 @pytest.mark.parametrize("size", [1e-3, 1, 1e3])
+@pytest.mark.validate
 def test_the_same_scene_at_any_size(size):
     rates = {"box": (0.6, 0.3, -0.4), "curl": 1, "eye": (0.2, 0, 0)}
     assert_matches_differences(YARD, rates, [PRIMARY, SECONDARY], size=size)
@@ -106,6 +108,7 @@ def test_colours_and_lights_that_are_off():
     ],
     ids=["ball", "stretch", "disk", "tilt", "sun", "radius"],
 )
+@pytest.mark.validate
 def test_the_outlines_and_shadows_of_spheres_and_disks(rates, needs):
     assert_matches_differences(ROUNDS, rates, needs)
 

@@ -56,7 +56,7 @@ def test_a_squares_area_has_its_gradient_under_vmap():
     np.testing.assert_allclose(slopes, 8 * halves, rtol=0.005)
 
 
-@SLOW
+@pytest.mark.validate
 def test_a_gradient_passes_through_scan_and_checkpoint_in_float64(float64):
     def total(half):
         frame = jax.checkpoint(lambda size, key: (size * 2, area(size, key)))
@@ -104,7 +104,7 @@ def test_a_plain_render_and_a_colours_derivative_pay_for_neither_edge_term():
         assert program(differentiate) == program(differentiate, **none)
 
 
-@SLOW
+@pytest.mark.validate
 def test_memory_does_not_grow_with_the_sample_count():
     def working_bytes(samples):
         def total(height):
@@ -173,7 +173,7 @@ def test_an_object_without_edges_keeps_its_outline_out_of_the_derivative():
     assert rate[..., 0].sum() / 16 == pytest.approx(8 * 0.6, rel=0.005)
 
 
-@SLOW
+@pytest.mark.validate
 def test_a_derivative_image_for_each_camera_with_its_own_guide(capsys):
     """A square rises towards a lamp, and only its shadow is in view. The last camera moves too."""
 

@@ -69,12 +69,9 @@ def test_every_pixel_matches_the_reference(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "passes", "gain"),
-    [
-        pytest.param("shadow", 2, 1.0, marks=pytest.mark.validate),
-        pytest.param("indirect_shadow", 8, 2.5, marks=pytest.mark.slow),
-    ],
+    ("name", "passes", "gain"), [("shadow", 2, 1.0), ("indirect_shadow", 8, 2.5)]
 )
+@pytest.mark.validate
 def test_a_guide_lowers_the_error_and_adds_no_bias(name, passes, gain):
     case = load(name)
     truth = case.arrays["derivative"]

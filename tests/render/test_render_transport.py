@@ -137,7 +137,7 @@ def test_vertex_normals_shade_in_place_of_the_faces():
     np.testing.assert_allclose(found, 3 * 0.8, rtol=1e-3)
 
 
-@SLOW
+@pytest.mark.validate
 def test_a_round_lamp_lights_the_floor_by_its_form_factor_and_so_does_its_derivative():
     def lit(radius):
         lamp = render.Object(
@@ -216,7 +216,7 @@ def test_a_scene_with_no_light_is_black_and_has_a_zero_gradient():
     np.testing.assert_array_equal(gradient, 0)
 
 
-@SLOW
+@pytest.mark.validate
 def test_awkward_geometry_leaves_every_value_and_gradient_finite():
     """Lights and the camera lie on surfaces and in their planes, and faces collapse."""
     box = cube()

@@ -42,10 +42,8 @@ def test_cusicks_drape_rises_with_bending():
     assert np.diff(found).min() > 0.08
 
 
-@pytest.mark.parametrize(
-    ("shear", "damping"),
-    [pytest.param(40.0, 5e-3, marks=LONG), pytest.param(300.0, 2e-2, marks=SLOW)],
-)
+@LONG
+@pytest.mark.parametrize(("shear", "damping"), [(40.0, 5e-3), (300.0, 2e-2)])
 def test_a_finely_meshed_drape_comes_to_rest(shear, damping):
     """Its hinges, which take long steps, can resonate with the springs of the dashpots."""
     model, world = fabric_scenes.specimen(0.0075), cloth.World(drag=8.0)

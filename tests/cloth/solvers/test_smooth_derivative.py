@@ -58,6 +58,7 @@ def test_a_throw_keeps_its_exact_derivative():
 @pytest.mark.parametrize(
     "preset", [pytest.param(x, marks=SLOW if x == "denim" else LONG) for x in cloth.FABRICS]
 )
+@pytest.mark.optimized
 def test_a_shaken_towels_derivative_follows_the_trend_for_two_seconds(preset):
     pose = jax.jit(fabric_scenes.shaken_towel().last_pose(cloth.FABRICS[preset], "smooth"))
     slopes = jax.jacfwd(pose)(np.ones(3, np.float32))

@@ -73,6 +73,7 @@ def test_what_it_cannot_do_is_refused():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("grain", "modulus"), [((0, 1, 0), 3500.0), ((1, 0, 0), 1400.0)])
+@pytest.mark.validate
 def test_a_stiff_weave_on_a_fine_mesh_hangs_by_its_stated_stiffness(grain, modulus):
     mesh = geometry.grid_mesh(5, 61, size=(0.02, 0.3))
     mesh = mesh.with_vertices(np.asarray(mesh.vertices)[:, [0, 2, 1]] * [1, -1, 1])
