@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from jaxsim.fitting._observations.base import Stage
 from jaxsim.fitting._problem import Local, Problem, Trial
 from jaxsim.fitting._simulators.base import Site
 from jaxsim.fitting._unknowns import REACH
@@ -62,8 +63,8 @@ def descend(
             moved = abs(better.point - trial.point).max()
             done = bool(max(gain / _GAIN, moved / stage.resolution) < leniency)
             done |= taken + 1 >= stage.patience
-        if done and local.hidden > local.design_effect and taken < _STRICT_STEPS * 2:
-            polled = _polled(problem, better or trial, local)
+        if done and local.hidden > local.design_effect and taken < 2 * _STRICT_STEPS:
+            polled = _polled(problem, better or trial, stage, local)
             better, done = polled or better, not polled
         if better:
             loss, trial = size(trial.misfit), better
@@ -104,20 +105,29 @@ def _improved(problem: Problem, trial: Trial, local: Local, resolution: float) -
     return None
 
 
-def _polled(problem: Problem, trial: Trial, local: Local) -> Trial | None:
-    """The best trial a fixed way along one factor, if it is worth another step.
+def _polled(problem: Problem, trial: Trial, stage: Stage, local: Local) -> Trial | None:
+    """A better trial from differences along each factor, if it is worth another step.
 
-    The slopes of a vibration that is out of phase say nothing of how to bring it into phase. So
-    where a misfit lasts, a search that seems settled looks around before it ends.
+    The smooth derivative leaves out vibrations, and says nothing of how to bring one into phase.
+    So where a misfit lasts, a search that seems settled looks around before it ends.
     """
     unknowns, jitter = problem.unknowns, local.reduced()[1]
-    axes = np.eye(len(trial.point))[unknowns.factors & unknowns.simulated]
-    steps = (x for x in _POLL * np.r_[axes, -axes] if abs(trial.point + x).max() <= REACH)
+    still = jitter._replace(coupling=0 * jitter.coupling)
+    tried, slopes = [], np.array(problem.slopes(trial))
+    for i in np.flatnonzero(
+        unknowns.factors & unknowns.simulated & (abs(trial.point) < REACH - _POLL)
+    ):
+        step = _POLL * np.eye(len(trial.point))[i]
+        ahead, behind = (problem.beside(trial, way * step, still) for way in (1, -1))
+        if ahead and behind:
+            slopes[:, i] = (ahead.run.values - behind.run.values) / (2 * _POLL)
+            tried += [ahead, behind]
+    if not tried:
+        return None
+    stepped = _improved(problem, trial, problem.local(trial, stage, slopes), stage.resolution)
     value = partial(_objective, problem, local)
-    best = min(
-        filter(None, (problem.beside(trial, x, jitter) for x in steps)), key=value, default=None
-    )
-    return best if best and value(best) < value(trial) - _GAIN else None
+    best = min([*tried, stepped or trial], key=value)
+    return best if value(best) < value(trial) - _SETTLED**2 else None
 
 
 def _damped_step(gradient: np.ndarray, curvature: np.ndarray, stride: float) -> np.ndarray:

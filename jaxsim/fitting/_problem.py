@@ -130,9 +130,12 @@ class Problem(NamedTuple):
                 return trial if kept else self.trial(site, trial.linearised)
         return self.trial(site, tangents=True)
 
-    def local(self, trial: Trial, stage: Stage) -> Local:
+    def slopes(self, trial: Trial) -> np.ndarray:
         assert trial.linearised is not None
-        slopes = self.simulator.slopes(self.unknowns, trial.run, trial.linearised)
+        return self.simulator.slopes(self.unknowns, trial.run, trial.linearised)
+
+    def local(self, trial: Trial, stage: Stage, slopes: np.ndarray | None = None) -> Local:
+        slopes = self.slopes(trial) if slopes is None else slopes
         loss = self.observations.loss(trial.misfit, slopes, stage)
         local = Local(loss, loss.quadratic(trial.misfit), trial.run.site)
         # While the fabric is far off, its misfit would pass for jitter, or for the model's error.

@@ -1,7 +1,7 @@
 """Fabrics from strip tests: made-up ones with closed forms, and two that were measured."""
 
 import json
-from contextlib import nullcontext
+import warnings
 from dataclasses import replace
 
 import jax
@@ -103,9 +103,11 @@ def test_the_plot_shows_a_simulated_curve_only_when_given_one(made_up, tmp_path)
 )
 def test_taut_strips_match_within_6_percent_where_fitted_and_16_where_unseen(samples, name, loops):
     tests = io.load_fabric_tests(samples / "fabrics" / f"{name}.json")
-    with nullcontext() if loops else pytest.warns(UserWarning, match="it is a default"):
+    with warnings.catch_warnings(record=True, action="always") as warned:
         fabric = fitting.fabric_from_tests(tests)
     assert fabric.bending_measured == loops
+    assert any("it is a default" in str(each.message) for each in warned) != loops
+    assert all(fabric.fit.parameters[name].determined for name in ("warp", "weft"))
     print(fabric)
     for cells in 4, 8:
         for (direction, test), curve in fitting.simulate_tests(fabric, tests, cells=cells).items():
