@@ -160,6 +160,56 @@ def swung_skirt() -> Swing:
     return Swing(cloth.build(mesh, pinned=waist), np.zeros(3), _sway((0.5, 0, 1)))
 
 
+class Carry(NamedTuple):
+    """A towel that grippers take from `starts` by `size · way`, and then let go."""
+
+    model: cloth.Model
+    colliders: tuple[cloth.Collider, ...]
+    starts: np.ndarray
+    way: np.ndarray  # (frames, 3)
+    closed: np.ndarray
+
+    def last_pose(self, fabric: cloth.Fabric, derivative: str) -> Callable[[jax.Array], jax.Array]:
+        """As a function of factors on the way's size, the bending and the friction."""
+        model, start = self.model, cloth.initial_state(self.model)
+        substeps = cloth.suggest_substeps(model, fabric, solver="auto")
+
+        def pose(factors: jax.Array) -> jax.Array:
+            size, bending, friction = factors
+            solids = tuple(replace(x, friction=friction * x.friction) for x in self.colliders)
+            paths = (point[None] + size * self.way for point in self.starts)
+            grasps = [cloth.Grasp(path, (0, 0, 0), 0.01, self.closed) for path in paths]
+            return cloth.rollout(
+                model,
+                replace(fabric, bending=bending * fabric.bending),
+                replace(TABLE, colliders=solids, self_friction=0.5 * friction),
+                start,
+                controls=cloth.Control(grasps=grasps),
+                frames=len(self.way), substeps=substeps, solver="auto", derivative=derivative,
+            ).positions[-1]  # fmt: skip
+
+        return pose
+
+
+def folded_towel() -> Carry:
+    """On a table, by one corner, along its diagonal."""
+    model = cloth.build(geometry.grid_mesh(13, 13, size=(0.4, 0.4)), self_collision=True)
+    times = TIMES[:90] - TIMES[0]
+    share = ease(times)[:, None]
+    way = share * [0.3, 0.02, 0.27] + np.sin(np.pi * share) * [0, 0.14, 0]
+    return Carry(model, TABLE.colliders, np.zeros((1, 3)), way, times < 1.2)
+
+
+def dragged_towel(frames: int = 90) -> Carry:
+    """By two corners, over a box that is 6 cm high. By frame 120 its tail has slipped off."""
+    model = cloth.build(geometry.grid_mesh(13, 13, size=(0.4, 0.4)), self_collision=True)
+    box = cloth.BoxCollider((-0.15, 0.03, 0.2), (0.12, 0.06, 0.25), rotation=(0, 0.2, 0))
+    times = TIMES[:frames] - TIMES[0]
+    way = np.outer(ease(times / 1.8), [-0.42, 0, 0]) + np.outer(ease(times / 0.4), [0, 0.1, 0])
+    starts = np.asarray(model.rest_positions)[[0, 156]]
+    return Carry(model, (*TABLE.colliders, box), starts, way, times < 9)
+
+
 def trend(
     pose: Callable[[jax.Array], jax.Array], factor: int, runs: int = 16
 ) -> tuple[np.ndarray, float]:

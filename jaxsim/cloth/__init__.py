@@ -1,5 +1,6 @@
 """Differentiable cloth: materials, contact, solvers and the resting drape."""
 
+from jaxsim.cloth._bodies import Body, BodyState
 from jaxsim.cloth._contact.colliders.base import Collider
 from jaxsim.cloth._contact.colliders.box import BoxCollider
 from jaxsim.cloth._contact.colliders.capsule import CapsuleCollider
@@ -16,17 +17,20 @@ from jaxsim.cloth._elasticity.fabric import FABRICS, Fabric
 from jaxsim.cloth._elasticity.mass_spring import Springs
 from jaxsim.cloth._grasp import Grasp, Grip
 from jaxsim.cloth._measures import Energies, Strain, energies, strain
-from jaxsim.cloth._model import Model, State, build, initial_state
+from jaxsim.cloth._model import Model, State, build
 from jaxsim.cloth._rollout import Trajectory, rollout, step
 from jaxsim.cloth._scene import check_scene
 from jaxsim.cloth._settle import settle
 from jaxsim.cloth._sewing.garment import Garment, Panel, Seam, sew
+from jaxsim.cloth._start import initial_state
 from jaxsim.cloth._substeps import suggest_substeps
 from jaxsim.cloth._wind import Wind
 from jaxsim.cloth._world import World
 
 __all__ = [
     "FABRICS",
+    "Body",
+    "BodyState",
     "BoxCollider",
     "CapsuleCollider",
     "Collider",

@@ -27,6 +27,10 @@ class Diagnostics:
         contacts_needed: The `max_contacts` that self-collision needed, or 0 without it.
         overflow: Whether that was more than the model has, so that some pairs were ignored.
         inside: How many free vertices were inside a collider at the frame's start.
+        forced: How many pairs pins or grippers drove through each other in one substep, at most.
+        collider_forces: What the cloth and the bodies put on each collider, in N, as a mean over
+            the frame. It and the next are None unless `report_forces` is set.
+        collider_torques: About each collider's centre, position or point, in N·m.
         pin_forces: The cloth's pull on each pin, in N, as a mean over the frame. It and the next
             two are None unless `report_forces` is set, or they come from `settle`.
         grasp_forces: Its pull on each gripper.
@@ -42,6 +46,9 @@ class Diagnostics:
     _: KW_ONLY
     overflow: Bool[Array, "*#frames"] = False  # type: ignore[assignment]
     inside: Int[Array, "*#frames"] = 0  # type: ignore[assignment]
+    forced: Int[Array, "*#frames"] = 0  # type: ignore[assignment]
+    collider_forces: Float[Array, "*frames colliders 3"] | None = None
+    collider_torques: Float[Array, "*frames colliders 3"] | None = None
     pin_forces: Float[Array, "*frames pins 3"] | None = None
     grasp_forces: Float[Array, "*frames grippers 3"] | None = None
     grasp_torques: Float[Array, "*frames grippers 3"] | None = None
@@ -101,6 +108,11 @@ class Diagnostics:
             found.append(
                 f"The solver's residual is {min(residual, 1):.0%}, so the cloth was that much "
                 "softer than its material. Use more substeps; cloth.suggest_substeps says how many."
+            )
+        if np.any(report.forced):
+            found.append(
+                "Pins or grippers forced the cloth through itself: both layers were held there, so "
+                "neither could give way. Change their paths, or hold fewer vertices."
             )
         if np.any(report.overflow):
             needed = int(np.max(report.contacts_needed))

@@ -5,13 +5,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
-from jaxsim.cloth._contact.colliders.base import Obstacle
+from jaxsim.cloth._contact.colliders.base import CheckedCollider, Obstacle
 from jaxsim.cloth._contact.contacts import Contacts
-from jaxsim.cloth._contact.pairs import no_pairs
-from jaxsim.cloth._contact.self_contact import SelfContact
+from jaxsim.cloth._contact.pairs import SelfContact
+from jaxsim.cloth._contact.rigid import Moving
 from jaxsim.cloth._controls import CheckedControl, apply_control
 from jaxsim.cloth._diagnostics import Diagnostics
 from jaxsim.cloth._elasticity.materials import Material
@@ -49,7 +50,7 @@ def frame_function(
     The function that is returned leaves the state's time as it is.
     """
     solver, substeps, count = options.solver, options.substeps, len(model.rest_positions)
-    solver.check(model, material, colliders=bool(world.solids))
+    solver.check(model, material, colliders=bool(world.solids or world.bodies))
 
     def prepare(held: Array | None) -> tuple[System, Smoothing | None, Any]:
         system = assemble(
@@ -60,7 +61,7 @@ def frame_function(
         return system, smoothing, solver.prepare(model, system, substeps)
 
     ungrasped = None if first.grips else prepare(None)
-    contacts_for = _contacts_function(model, world, first, outline)
+    contacts_for = _contacts_function(model, world, first, outline, frame_dt)
 
     def frame(state: State, control: CheckedControl) -> tuple[State, Diagnostics]:
         after, targets = apply_control(control, state, model)
@@ -73,12 +74,16 @@ def frame_function(
         air = _air(model, material, world, state.time, frame_dt)
         loads = Loads(acceleration, world.drag, air, to_columns(velocities - state.velocities))
 
+        contacts, anchor = contacts_for(state, control), to_columns(state.positions)
+        zeros, reports = jnp.zeros_like(anchor), options.report_forces
+        touching = contacts.first(anchor, state.bodies or (), reports)
         motion, report = solver.advance(
             prepared,
-            Frame(system, loads, contacts_for(state, control), smoothing, substeps),
-            _first_motion(model, state.positions, velocities, options.report_forces),
+            Frame(system, loads, contacts, smoothing, substeps),
+            Motion(anchor, zeros, to_columns(velocities), *touching, zeros if reports else None),
         )
 
+        rigids, _, impulses, forced = motion.exchange
         positions = targets.reached(motion.anchor.T[:count])
         velocities = motion.velocities.T[:count]
         needed = jnp.zeros((), jnp.int32) if motion.pairs is None else motion.pairs.most
@@ -88,7 +93,11 @@ def frame_function(
             needed,
             overflow=needed > model.max_contacts,
             inside=report.inside,
+            forced=jnp.zeros((), jnp.int32) if forced is None else forced,
         )
+        if impulses is not None:
+            forces, torques = jnp.unstack(impulses / frame_dt, axis=1)
+            diagnostics = replace(diagnostics, collider_forces=forces, collider_torques=torques)
         if motion.forces is not None:
             # A held vertex also weighs on its holder, and resists being moved.
             own = world.gravity[None] - world.drag * velocities
@@ -96,7 +105,9 @@ def frame_function(
             forces = motion.forces.T[:count] / substeps + system.mass[:count, None] * own
             forces += 0 if control.forces is None else control.forces
             diagnostics = replace(diagnostics, **on_holders(model, after.grips, positions, forces))
-        return replace(after, positions=positions, velocities=velocities), diagnostics
+        bodies = tuple(Moving.of(*x).state() for x in zip(world.bodies, rigids, strict=True))
+        after = replace(after, positions=positions, velocities=velocities, bodies=bodies or None)
+        return after, diagnostics
 
     return frame
 
@@ -112,7 +123,7 @@ def _air(
 
 
 def _contacts_function(
-    model: Model, world: CheckedWorld, first: State, outline: CheckedControl
+    model: Model, world: CheckedWorld, first: State, outline: CheckedControl, frame_dt: Array
 ) -> Callable[[State, CheckedControl], Contacts]:
     """From a frame's state and control to its contacts. Colliders at rest are prepared once."""
     nones, layers = (None,) * len(world.solids), None
@@ -127,18 +138,22 @@ def _contacts_function(
         )
     ]
 
+    bodies = tuple((body, _rigid_tables(body.solid)) for body in world.bodies)
+    corners = lax.stop_gradient(model.rest_positions)[model.faces]
+    longest = jnp.linalg.norm(corners - jnp.roll(corners, 1, axis=1), axis=2).max()
+    cloth = layers, model._tables.patches, longest
+    surroundings = world.softness, world.gravity, world.drag
+
     def contacts(state: State, control: CheckedControl) -> Contacts:
         each = zip(
             makers, resting, state.colliders or nones, control.colliders or nones, strict=True
         )
         obstacles = tuple(body or make(start or {}, end) for make, body, start, end in each)
-        return Contacts(obstacles, world.softness, layers)
+        return Contacts(obstacles, bodies, *cloth, *surroundings, frame_dt)
 
     return contacts
 
 
-def _first_motion(model: Model, positions: Array, velocities: Array, report_forces: bool) -> Motion:
-    anchor = to_columns(positions)
-    pairs = None if model._features is None else no_pairs(model._features, anchor)
-    zeros = jnp.zeros_like(anchor)
-    return Motion(anchor, zeros, to_columns(velocities), pairs, zeros if report_forces else None)
+def _rigid_tables(solid: CheckedCollider) -> Any:
+    unchanged = jax.tree.map(jnp.zeros_like, solid.form)
+    return solid.kind._prepare(solid.kind._connect(solid), solid.form, unchanged)

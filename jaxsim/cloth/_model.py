@@ -12,12 +12,13 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxsim import _checks
 from jaxsim._checks import Numbers
 from jaxsim._limits import MAX_CONTACTS
+from jaxsim.cloth._bodies import BodyState
 from jaxsim.cloth._contact.colliders.base import Form
 from jaxsim.cloth._contact.features import Features, list_features, median_edge
 from jaxsim.cloth._grasp import Grip
 from jaxsim.cloth._layout.colouring import Colouring, colour, padded_size
 from jaxsim.cloth._layout.cut import Cut, checked_pattern, find_cut, pattern_rows
-from jaxsim.cloth._layout.topology import find_topology
+from jaxsim.cloth._layout.topology import edges_in, find_topology
 from jaxsim.cloth._statics.banded import Band, find_band
 from jaxsim.geometry import Mesh
 
@@ -34,6 +35,7 @@ class _Tables(NamedTuple):
     free: Bool[Array, " size"]  # false for pins, unused vertices and padding
     cut: Cut
     band: Band
+    patches: Int[Array, "3 patches"]  # each edge as (a, b, a), and then each face
 
 
 @jax.tree_util.register_dataclass
@@ -77,6 +79,7 @@ class State:
         colliders: None until a control moves a collider. Then, for each of the world's, None or
             a dict of the pose and size that it was left with.
         grips: None until a control has grasps, and then a `Grip` for each.
+        bodies: A `BodyState` for each of the world's bodies. None puts them at their start.
     """
 
     positions: Float[Array, "n 3"]
@@ -85,6 +88,7 @@ class State:
     _: KW_ONLY
     colliders: tuple[Form | None, ...] | None = None
     grips: tuple[Grip, ...] | None = None
+    bodies: tuple[BodyState, ...] | None = None
 
 
 def build(
@@ -154,6 +158,9 @@ def build(
         jnp.asarray(free),
         find_cut(mesh, topology, layout, grain),
         find_band(topology, count),
+        jnp.asarray(
+            np.r_[edges_in(topology.triangles)[:, [0, 1, 0]], topology.triangles].T, jnp.int32
+        ),
     )
     points, triangles = np.asarray(vertices), topology.triangles
     thickness = _THICKNESS * median_edge(points, triangles) if thickness is None else thickness
@@ -166,12 +173,6 @@ def build(
         pattern=None if layout is None else jnp.asarray(layout),
         _features=list_features(points, triangles, capacity) if capacity else None,
     )
-
-
-def initial_state(model: Model) -> State:
-    """The cloth at `model.rest_positions`, not moving, at time 0."""
-    positions = jnp.asarray(model.rest_positions)
-    return State(positions, jnp.zeros_like(positions), jnp.zeros((), positions.dtype))
 
 
 def to_columns(vectors: Float[Array, "n 3"]) -> Float[Array, "3 size"]:

@@ -13,6 +13,7 @@ from jaxtyping import Array, Float
 
 from jaxsim import _alarm, _checks
 from jaxsim._checks import known_zero
+from jaxsim.cloth._bodies import BodyState
 from jaxsim.cloth._contact.crossings import count_crossings
 from jaxsim.cloth._controls import (
     CheckedControl,
@@ -43,7 +44,8 @@ _CHECKPOINT_BYTES = 32 * 2**20
 class Trajectory:
     """The cloth at the end of each frame. The starting state is not included.
 
-    `carry` is a `Policy`'s after the last frame, and otherwise None.
+    `carry` is a `Policy`'s after the last frame, and otherwise None. `bodies` has a `BodyState`
+    with a frame axis for each of the world's bodies, or is None.
     """
 
     positions: Float[Array, "frames n 3"]
@@ -53,6 +55,7 @@ class Trajectory:
     times: Float[Array, " frames"]
     _: KW_ONLY
     carry: Any = None
+    bodies: tuple[BodyState, ...] | None = None
 
 
 def step(
@@ -121,17 +124,18 @@ def rollout(
         gradient_window: Cut the state's derivative after every so many frames, in both modes, so
             that it cannot explode. Values stay as they are, and derivatives lose every effect
             that crosses a cut. The time and a `Policy`'s carry are not cut.
-        report_forces: Whether `Diagnostics` should have the forces on pins and grippers.
+        report_forces: Whether `Diagnostics` should have the forces on pins, grippers and
+            colliders.
         solver: "auto" is the fastest that is accurate. "explicit" is about twice as fast as
             "xpbd", and its `iterations` are for contact alone. "global" needs far fewer substeps
             still, but slows short waves, and has no contact. Give `suggest_substeps` the same.
         derivative: "smooth" leaves the values as they are, and damps the part of the derivative
             that buckles at the scale of the mesh. It then follows the trend over seconds, where
             the "exact" one explodes. Its two modes are each other's transpose.
-        check: Whether to warn of a full contact buffer, of cloth that is far softer than its
-            material, and of a start inside a collider. Under `jit` that takes one test a call,
-            and keeps the program out of JAX's persistent cache. `Diagnostics.problems` tells the
-            same afterwards.
+        check: Whether to warn of a full contact buffer, of a forced crossing, of cloth that is far
+            softer than its material, and of a start inside a collider. Under `jit` that takes one
+            test a call, and keeps the program out of JAX's persistent cache.
+            `Diagnostics.problems` tells the same afterwards.
     """
     frames = _checks.count("frames", frames)
     window = None if gradient_window is None else _checks.count("gradient_window", gradient_window)
@@ -216,10 +220,9 @@ def _worst(time: Array, frames: Diagnostics, peaks: float) -> tuple[Array, Diagn
     soft = jnp.sum(residuals > FAR_SOFTER, dtype=jnp.int32) > int(peaks * len(residuals))
     residual = jnp.where(soft, residuals.max(), 0)
     inside, overflow = jnp.where(time == 0, frames.inside[0], 0), frames.overflow.any()
-    worst = Diagnostics(
-        jnp.array(True), residual, frames.contacts_needed.max(), overflow=overflow, inside=inside
-    )
-    return overflow | (inside > 0) | soft, worst
+    facts = {"overflow": overflow, "inside": inside, "forced": frames.forced.max()}
+    worst = Diagnostics(jnp.array(True), residual, frames.contacts_needed.max(), **facts)
+    return overflow | (inside > 0) | (worst.forced > 0) | soft, worst
 
 
 @partial(jax.jit, static_argnames=("frames", "window", "options"))
@@ -262,6 +265,7 @@ def _rollout(
             after.positions,
             after.velocities,
             diagnostics,
+            after.bodies,
         )
 
     block_bytes = (
@@ -273,8 +277,10 @@ def _rollout(
         frame = jax.checkpoint(frame, prevent_cse=False)
     rows = times[1:], inputs, None if window is None else jnp.arange(frames, dtype=jnp.int32)
     (carry, end), results = lax.scan(frame, (carry, state), rows, length=frames)
-    positions, velocities, diagnostics = results
-    return Trajectory(positions, velocities, end, diagnostics, times[1:], carry=carry)
+    positions, velocities, diagnostics, bodies = results
+    return Trajectory(
+        positions, velocities, end, diagnostics, times[1:], carry=carry, bodies=bodies
+    )
 
 
 def _cut_derivative(state: State, frame: Array, window: int) -> State:

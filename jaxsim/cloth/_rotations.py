@@ -9,7 +9,33 @@ _SMALL = 1e-6
 
 def matrix(rotation: Array) -> Array:
     """The 3×3 matrix of a rotation vector."""
+    return _matrix(*_quaternion(rotation))
+
+
+def matrix_of_quaternion(unit: Array) -> Array:
+    return _matrix(unit[0], unit[1:])
+
+
+def quaternion(rotation: Array) -> Array:
+    """With the scalar first."""
     w, v = _quaternion(rotation)
+    return jnp.concatenate([w[None], v])
+
+
+def of_quaternion(unit: Array) -> Array:
+    """The shortest rotation vector."""
+    return (
+        2 * jnp.where(unit[0] < 0, -1, 1).astype(unit.dtype) * _angle_along(unit[1:], abs(unit[0]))
+    )
+
+
+def product(left: Array, right: Array) -> Array:
+    """Of two quaternions."""
+    a, u, b, v = left[0], left[1:], right[0], right[1:]
+    return jnp.concatenate([(a * b - jnp.sum(u * v))[None], a * v + b * u + jnp.cross(u, v)])
+
+
+def _matrix(w: Array, v: Array) -> Array:
     identity = jnp.eye(3, dtype=v.dtype)
     skew = jnp.cross(identity, v[None])
     return (2 * w * w - 1) * identity + 2 * (v[:, None] * v[None] + w * skew)
@@ -22,9 +48,7 @@ def times(left: Array, right: Array) -> Array:
 
 def between(start: Array, end: Array) -> Array:
     """The shortest rotation that, applied after `start`, gives `end`."""
-    (a, u), (b, v) = _quaternion(start), _quaternion(end)
-    w, axis = a * b + jnp.sum(u * v), a * v - b * u + jnp.cross(u, v)
-    return 2 * jnp.where(w < 0, -1, 1).astype(w.dtype) * _angle_along(axis, abs(w))
+    return of_quaternion(product(quaternion(end), quaternion(-start)))
 
 
 def aligning(start: Array, end: Array) -> Array:

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxsim import _checks
+from jaxsim.cloth._bodies import checked_body_states
 from jaxsim.cloth._elasticity.materials import Material, checked_material
 from jaxsim.cloth._model import Model, State, checked_thickness
 from jaxsim.cloth._world import CheckedWorld, World, checked_world
@@ -48,14 +49,16 @@ def checked_scene(model: Model, world: World, state: State) -> tuple[Model, Chec
         _checks.floats, shape=model.rest_positions.shape, dtype=dtype, any_values=True
     )
     colliders, grips = jax.tree.map(lambda x: jnp.asarray(x, dtype), (state.colliders, state.grips))
+    surroundings = checked_world(world, model.thickness)
     state = State(
         vectors("state.positions", state.positions),
         vectors("state.velocities", state.velocities),
         _checks.floats("state.time", state.time, (), dtype=dtype),
         colliders=colliders,
         grips=grips,
+        bodies=checked_body_states(state.bodies, surroundings.bodies, dtype),
     )
-    return model, checked_world(world, model.thickness), state
+    return model, surroundings, state
 
 
 def check_scene(model: Model, material: Material, world: World, state: State) -> None:

@@ -96,6 +96,11 @@ def settle(
             "settle needs still air, but the world has a wind, in which cloth may never rest. "
             "Use dataclasses.replace(world, wind=None), or a rollout."
         )
+    if surroundings.bodies:
+        raise ValueError(
+            "settle does not move bodies, but the world has some. Use a rollout with drag, or list "
+            "their colliders among the world's."
+        )
     if (needed := 8 * model._tables.band.entries) > MAX_MATRIX_BYTES:
         raise ValueError(
             f"The mesh is too large to settle: its stiffness matrix takes {needed / 2**30:.1f} "

@@ -9,6 +9,7 @@ from jax.typing import ArrayLike
 
 from jaxsim import _checks
 from jaxsim._checks import Numbers, known_zero
+from jaxsim.cloth._bodies import Body, CheckedBody, checked_body
 from jaxsim.cloth._contact.colliders.base import CheckedCollider, Collider, checked_collider
 from jaxsim.cloth._wind import Flow, Wind, checked_wind
 
@@ -21,7 +22,8 @@ class World:
     Attributes:
         gravity: In m/s².
         colliders: What the cloth rests on. There is no ground unless one is listed.
-        drag: Air drag, in 1/s: each vertex slows by `drag` times its velocity.
+        bodies: Solids that are free to move, which the cloth pushes back.
+        drag: Air drag, in 1/s: each vertex and body slows by `drag` times its velocity.
         wind: A `Wind`, or just its velocity. None is a vacuum, and (0, 0, 0) is still air.
         softness: The distance, in m, over which a collider's push grows by a factor of e. It
             smooths the gradients through contact. With None or 0, contact is hard.
@@ -30,6 +32,7 @@ class World:
 
     gravity: Numbers = (0.0, -9.81, 0.0)
     colliders: tuple[Collider, ...] = ()
+    bodies: tuple[Body, ...] = ()
     drag: ArrayLike = 0.0
     wind: Wind | Flow | None = None
     softness: ArrayLike | None = None
@@ -45,17 +48,19 @@ class CheckedWorld(NamedTuple):
     wind: Wind | None
     softness: Array | None
     self_friction: Array
+    bodies: tuple[CheckedBody, ...]
 
 
 def checked_world(world: World, thickness: Array) -> CheckedWorld:
     """`thickness` is the colliders' default, and sets the dtype."""
     if not isinstance(world, World):
         raise TypeError(f"world must be a World, but it is a {type(world).__name__}.")
-    if not isinstance(world.colliders, tuple | list):
-        raise TypeError(
-            f"world.colliders must be a tuple, but it is a {type(world.colliders).__name__}. "
-            "Write a single collider as (collider,)."
-        )
+    for field, one in ("colliders", "collider"), ("bodies", "body"):
+        if not isinstance(given := getattr(world, field), tuple | list):
+            raise TypeError(
+                f"world.{field} must be a tuple, but it is a {type(given).__name__}. "
+                f"Write a single {one} as ({one},)."
+            )
     dtype = thickness.dtype
 
     def number(field: str) -> Array:
@@ -73,4 +78,5 @@ def checked_world(world: World, thickness: Array) -> CheckedWorld:
         checked_wind(world.wind, dtype),
         None if softness is None or known_zero(world.softness) else softness,
         number("self_friction"),
+        tuple(checked_body(f"world.bodies[{i}]", x, thickness) for i, x in enumerate(world.bodies)),
     )

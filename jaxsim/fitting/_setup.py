@@ -41,6 +41,11 @@ class Setup(NamedTuple):
         _checks.expect("guess", guess, cloth.Fabric, "cloth.Fabric(density, stretch, bending)")
         state = _checked_start(model, start)
         cloth.check_scene(model, guess, world, state)
+        if world.bodies:
+            raise ValueError(
+                "A fit does not follow bodies, but the world has some. Differentiate cloth.rollout "
+                "with a loss of your own, as with optimize.minimize."
+            )
         _checks.floats("gripper_radius", gripper_radius, (), sign="positive")
         _checks.floats("settle", settle, (), sign="non-negative")
         _checks.floats("delay", delay, ())

@@ -10,6 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 from robot_rig import Rig, write_take
@@ -42,7 +43,10 @@ def pages_with(content):
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("cupro.json").write_text(json.dumps(document()))
-    exec("\n".join(blocks(page, "python")), {})
+    program = "\n".join(blocks(page, "python"))
+    # MuJoCo relies on broadcasting, which jaxsim must not.
+    with jax.numpy_rank_promotion("allow" if "mujoco" in program else "raise"):
+        exec(program, {})
 
 
 def write_stand_ins():

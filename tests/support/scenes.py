@@ -103,3 +103,10 @@ def mesh_distances(points, mesh):
         return sign * np.linalg.norm(feet / 1e3 - point, axis=1).min()
 
     return np.array([distance(point) for point in np.asarray(points, np.float64)])
+
+
+def surface_points(positions, faces, side):
+    """A lattice on each face, with `side` steps along each edge."""
+    u, v = np.triu_indices(side + 1)
+    weights = np.stack([u, v - u, side - v], axis=1) / side
+    return (weights @ np.asarray(positions, np.float64)[np.asarray(faces)]).reshape(-1, 3)

@@ -9,6 +9,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxsim._spatial.overlaps import compact_order
 from jaxsim.cloth._layout.colouring import padded_size
+from jaxsim.cloth._layout.topology import edges_in
 
 
 @jax.tree_util.register_dataclass
@@ -35,8 +36,7 @@ def median_edge(vertices: np.ndarray, faces: np.ndarray) -> float:
 
 def list_features(vertices: np.ndarray, faces: np.ndarray, capacity: int) -> Features:
     count, size = len(vertices), padded_size(len(vertices))
-    ends = np.sort(np.stack([faces, np.roll(faces, 1, axis=1)]).reshape(2, -1), axis=0)
-    edges = np.stack(np.divmod(np.unique(ends[0].astype(np.int64) * count + ends[1]), count), 1)
+    edges = edges_in(faces)
     pieces, used = _pieces(edges, size), np.unique(faces)
 
     # Pieces may overlap at rest, as a pattern's do, and still be far apart in a state.

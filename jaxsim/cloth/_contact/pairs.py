@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -15,6 +16,7 @@ from jaxsim._fusion import materialize
 from jaxsim._spatial.closest import closest_parameters
 from jaxsim._spatial.overlaps import Items, fold_pairs
 from jaxsim._vectors import Vec3, choose, greater, rows_at
+from jaxsim.cloth._contact.chunks import repeat
 from jaxsim.cloth._contact.features import Features
 from jaxsim.cloth._kernels import stage, stage_vectors
 
@@ -28,6 +30,15 @@ _INTRUSION = 0.4
 _REPEATED = 0.92
 #: A pair's own thickness is a whole number of these parts of the model's.
 PARTS = 64
+
+
+class SelfContact(NamedTuple):
+    """How a cloth meets itself."""
+
+    features: Features
+    rest: Array
+    thickness: Array
+    friction: Array
 
 
 class Pairs(NamedTuple):
@@ -58,30 +69,19 @@ def no_pairs(features: Features, positions: Array) -> Pairs:
     return Pairs(rows, count, count, origins, jnp.zeros_like(positions), age, age)
 
 
-def refresh(
-    pairs: Pairs,
-    features: Features,
-    rest: Array,
-    thickness: Array,
-    positions: Array,
-    strides: Array,
-    moves: Array,
-) -> Pairs:
-    """`pairs` for a substep from `positions` by `strides`, if the substep `moves` anything."""
-    rest, thickness, positions, strides = lax.stop_gradient((rest, thickness, positions, strides))
-    spacing = lax.stop_gradient(features.spacing).astype(positions.dtype)
-    slack, age = _SLACK * spacing, pairs.age + moves.astype(positions.dtype)
-    astray = positions + strides - pairs.origins - pairs.strides * jnp.minimum(age, pairs.horizon)
+def is_stale(pairs: Pairs, layers: SelfContact, ends: Array) -> Array:
+    """Whether a substep that `ends` there leaves the course on which the list holds."""
+    (features, _, thickness, _), ends = lax.stop_gradient((layers, ends))
+    astray = ends - pairs.origins - pairs.strides * jnp.minimum(pairs.age, pairs.horizon)
     error = Vec3(*jnp.where(features.used[None], astray, 0))
-    allowed = (slack + (1 - _INTRUSION) * thickness) / 2
-    stale = moves & (materialize(error.dot(error)).max() > allowed**2)
+    allowed = (_SLACK * features.spacing.astype(ends.dtype) + (1 - _INTRUSION) * thickness) / 2
+    return materialize(error.dot(error)).max() > allowed**2
 
-    def search(state: tuple[Array, Pairs]) -> tuple[Array, Pairs]:
-        found = _search(state[1], features, rest, thickness, slack, spacing, positions, strides)
-        return jnp.zeros_like(stale), found
 
-    # Unlike a branch, a loop neither copies the list nor runs under `vmap` when no cloth needs it.
-    return lax.while_loop(lambda state: state[0], search, (stale, pairs._replace(age=age)))[1]
+def refresh(pairs: Pairs, layers: SelfContact, positions: Array, strides: Array) -> Pairs:
+    """`pairs` for a substep from `positions` by `strides`."""
+    stale = is_stale(pairs, layers, positions + strides)
+    return repeat(_search, stale, pairs, (layers, positions, strides))
 
 
 def corner_columns(table: Sequence[Array], vertices: Array) -> list[list[Array]]:
@@ -108,16 +108,10 @@ def closest(corners: Sequence[Vec3], edges: Array) -> Closest:
     return Closest(stage_vectors(p + u * s + v * t)[0], weights)
 
 
-def _search(
-    old: Pairs,
-    features: Features,
-    rest: Array,
-    thickness: Array,
-    slack: Array,
-    spacing: Array,
-    positions: Array,
-    strides: Array,
-) -> Pairs:
+@jax.jit
+def _search(old: Pairs, fixed: tuple[SelfContact, Array, Array]) -> tuple[Array, Pairs]:
+    (features, rest, thickness, _), positions, strides = fixed
+    spacing = features.spacing.astype(positions.dtype)
     used, (chunks, _, chunk) = features.used[None], old.rows.shape
     # Motion that all vertices share brings none together.
     relative = jnp.where(used, strides, 0)
@@ -127,7 +121,7 @@ def _search(
     fastest = jnp.sqrt(materialize(Vec3(*relative).dot(Vec3(*relative))).max())
     horizon = jnp.clip(jnp.floor(_FARTHEST * spacing / (fastest + 1e-12)), 1, _HORIZON)
     table = materialize([*positions, *relative * horizon])
-    reach = thickness + slack
+    reach = thickness + _SLACK * spacing
 
     corners = corner_columns(table, features.vertices)
     swept = [jnp.stack(x[:3]) for x in corners]
@@ -177,7 +171,8 @@ def _search(
 
     rows = lax.fori_loop(jnp.int32(0), -(-count // chunk), describe, old.rows)
     most = jnp.maximum(old.most, needed)
-    return Pairs(rows, count, most, positions, strides, jnp.ones_like(old.age), horizon)
+    found = Pairs(rows, count, most, positions, strides, jnp.ones_like(old.age), horizon)
+    return jnp.zeros_like(count, bool), found
 
 
 def _corners_of(features: Features, i: Array, j: Array) -> tuple[Array, Array]:

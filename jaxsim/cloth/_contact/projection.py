@@ -5,6 +5,7 @@ A convex solid lies wholly behind that plane, so no speed can take a vertex thro
 """
 
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,56 +13,72 @@ from jax import Array, lax
 
 from jaxsim._fusion import materialize
 from jaxsim._vectors import Vec3
-from jaxsim.cloth._contact.colliders.base import Instant, Obstacle
+from jaxsim.cloth._contact.colliders.base import Instant, Obstacle, Touch
 from jaxsim.cloth._contact.rules import (
+    ESCAPE_SPEED,
     WEIGHT,
+    braking,
     coulomb_share,
     cushion_length,
     hard_gap,
     is_inside,
     log_cushion,
     penetration,
+    squeeze,
 )
 from jaxsim.cloth._kernels import stage, vec
 
-# Cloth that starts inside a collider leaves at this speed, in m/s, and is not shot out.
-_ESCAPE_SPEED = 0.5
-# From deeper than this many thicknesses it gains that speed at no more than `_ESCAPE_RATE`, in
+# From deeper than this many thicknesses, cloth gains speed at no more than `_ESCAPE_RATE`, in
 # m/s². An unbounded push would stretch it around the solid like a catapult.
 _DEEP, _ESCAPE_RATE = 1.5, 30.0
 
 
-def collider_push(
+class Push(NamedTuple):
+    """What one source of contact does to the vertices in a substep, as `(3, size)` moves."""
+
+    move: Array
+    friction: Array  # the part of the move that is along the surface
+
+
+def vertex_push(
     body: Obstacle,
     faces: Array | None,
     softness: Array | None,
+    support: Array | None,
     instant: Instant,
     end: Array,
     dt: Array,
     share: float,
-) -> Array:
-    """The correction for vertices on their way to `anchor + end`."""
+) -> tuple[Push, Touch]:
+    """For vertices on their way to `anchor + end`, and what they touch as they start."""
     push = jax.checkpoint(partial(_push, share=share), prevent_cse=False)
-    return push(body, faces, softness, instant, end, dt)
+    return push(body, faces, softness, support, instant, end, dt)
 
 
 def _push(
     body: Obstacle,
     faces: Array | None,
     softness: Array | None,
+    support: Array | None,
     instant: Instant,
     end: Array,
     dt: Array,
     *,
     share: float,
-) -> Array:
+) -> tuple[Push, Touch]:
     solid = body.solid
     start, end = materialize((instant.start, end))
-    distance, normal, travel = body.touch(faces, instant._replace(start=start), share)
+    distance, normal, travel = first = body.touch(faces, instant._replace(start=start), share)
     motion = vec(end - start) if travel is None else vec(end - start) - travel * share
     rise, gap = motion.dot(normal), distance - solid.thickness
 
-    depth = penetration(gap - hard_gap(softness), rise, _ESCAPE_SPEED * dt)
+    hard = gap - hard_gap(softness)
+    if solid.kind._bounded:
+        depth = braking(hard, rise, ESCAPE_SPEED * dt, solid.thickness, dt)
+    else:
+        depth = penetration(hard, rise, ESCAPE_SPEED * dt)
+    if support is not None:
+        depth += squeeze(hard, rise, support, dt)
     depth = jnp.where(depth > 0, depth, 0)
     if softness is not None:
         depth = jnp.maximum(depth, _cushion(gap, rise, softness, dt))
@@ -75,7 +92,8 @@ def _push(
     undone = coulomb_share(slip, grip, dt)
     if softness is not None:
         undone = jnp.where(softness > 0, _soft_friction_share(slip, grip, softness, dt), undone)
-    return jnp.stack(normal * depth - slip * materialize(undone))
+    friction = slip * -materialize(undone)
+    return Push(jnp.stack(normal * depth + friction), jnp.stack(friction)), first
 
 
 def _critical_speed(softness: Array) -> Array:

@@ -5,7 +5,7 @@ import math
 import jax.numpy as jnp
 from jax import Array
 
-from jaxsim._vectors import Vec3, greater
+from jaxsim._vectors import Vec3, greater, lesser
 
 #: Soft contact pushes with this acceleration, in m/s², where hard contact would begin.
 WEIGHT = 9.81
@@ -15,6 +15,19 @@ SINK = 4.0
 CUSHION = 12.0
 #: A vertex counts as inside from this depth, in m, which rounding does not reach.
 INSIDE = 1e-4
+#: Cloth that is too close to a solid leaves at this speed, in m/s, and is not shot out.
+ESCAPE_SPEED = 0.5
+#: The share of the thickness within which layers never come.
+FLOOR = 0.15
+#: In m²: a pair that is this close has no side to be pushed to.
+COINCIDENT = 1e-16
+# Near contact, braking starts at an approach of this share of the gap in a substep. From so many
+# thicknesses away it starts at half of the gap.
+_CLOSING, _BRAKING_REACH = 0.04, 3.0
+_RECOVERY = 0.16
+_NO_GAP = 1e-9  # m
+# Pinched cloth lets a body rebound at no more than this speed, in m/s.
+_REBOUND = 0.1
 # Slip below this speed, in m/s, has no direction that float32 could differentiate.
 _STILL = 1e-9
 
@@ -35,6 +48,41 @@ def penetration(gap: Array, rise: Array, escape: Array) -> Array:
     Those that are too close already part by no more than `escape`, and so are not shot apart.
     """
     return -rise - greater(gap, -escape)
+
+
+def softened(gap: Array) -> Array:
+    """A gap of which, below 0, one substep makes up only a part.
+
+    Contacts that share vertices are never solved in full. To make up all that they leave would
+    bounce them, and each bounce multiplies a derivative by the substeps until the next.
+    """
+    return jnp.where(gap < 0, _RECOVERY * gap, gap)
+
+
+def braking(
+    gap: Array, rise: Array, escape: Array, thickness: Array, dt: Array, *, late: float = 1
+) -> Array:
+    """`penetration` for a curved solid, which stops an approach smoothly, over several substeps.
+
+    A glance that took just one would turn by how that substep happened to fall, and its derivative
+    would be that of a sawtooth. No more than the gap is ever closed. It starts `late` times
+    nearer.
+    """
+    ahead, reach = greater(gap, 0), _BRAKING_REACH * thickness
+    far = (ahead / greater(greater(ahead, reach), _NO_GAP)) ** 2
+    free = (late * _CLOSING + (0.5 - late * _CLOSING) * far) * ahead / dt
+    speed = greater(-rise / dt, _STILL)
+    braked = greater(speed - free, 0) * (greater(1 - free / speed, 0) * dt)
+    return jnp.where(gap > 0, braked, penetration(gap, rise, escape))
+
+
+def squeeze(gap: Array, rise: Array, support: Array, dt: Array) -> Array:
+    """A further push for cloth that something else bears from behind, by `support`.
+
+    Such cloth cannot be shot out, and it may have to carry a body a thousand times its mass. It is
+    a spring, damped as Hunt and Crossley's is.
+    """
+    return lesser(greater(-gap, 0), support) * lesser(greater(1 - rise / (_REBOUND * dt), 0), 3)
 
 
 def cushion_length(softness: Array) -> Array:

@@ -59,6 +59,13 @@ def find_topology(vertices: np.ndarray, faces: np.ndarray, flat: np.ndarray | No
     return Topology(triangles, kept, hinges, np.stack([one, other], axis=1), springs, used, flaws)
 
 
+def edges_in(faces: np.ndarray) -> np.ndarray:
+    """Each edge once, by its two vertices."""
+    size = faces.max() + 1
+    keys = _pair_key(faces.ravel(), np.roll(faces, 1, axis=1).ravel(), size)
+    return np.stack(np.divmod(np.unique(keys), size), axis=1)
+
+
 def shared_sides(faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The pairs of sides that are one edge. A side is 3 × its face + its first corner."""
     key = _pair_key(faces.ravel(), np.roll(faces, -1, axis=1).ravel(), faces.max(initial=0) + 1)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxsim.cloth._contact.contacts import Contacts
+from jaxsim.cloth._contact.contacts import Contacts, Exchange
 from jaxsim.cloth._contact.pairs import Pairs
 from jaxsim.cloth._elasticity.element import Element, edges_of
 from jaxsim.cloth._elasticity.materials import Material
@@ -46,6 +46,7 @@ class Motion(NamedTuple):
     offsets: Array
     velocities: Array
     pairs: Pairs | None
+    exchange: Exchange
     forces: Array | None  # of the elements and the wind, summed over the substeps, if asked for
 
 

@@ -16,7 +16,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxsim.cloth._contact.colliders.base import Instant
-from jaxsim.cloth._contact.contacts import Candidates
+from jaxsim.cloth._contact.contacts import Candidates, Exchange, Solid
 from jaxsim.cloth._solvers.base import Frame, Motion
 from jaxsim.cloth._wind import wind_forces
 
@@ -40,8 +40,9 @@ class Move(NamedTuple):
     forces: Array  # in N, on each vertex
     change: Array  # of the velocity, by the forces and the loads
     predicted: Array
-    candidates: Candidates
     end: Array
+    candidates: Candidates
+    exchange: Exchange
 
 
 class Substep(NamedTuple):
@@ -52,6 +53,13 @@ class Substep(NamedTuple):
     instant: Instant
     velocities: Array
     candidates: Candidates
+    exchange: Exchange
+    solids: tuple[Solid, ...]
+    coasting: Array | float  # in a dry run, the stride that only its contacts take
+
+    @property
+    def moves(self) -> Array:
+        return jnp.asarray(True) if self.tick.dry is None else ~self.tick.dry
 
     def unless_dry(self, value: Array, otherwise: ArrayLike = 0) -> Array:
         return value if self.tick.dry is None else jnp.where(self.tick.dry, otherwise, value)
@@ -72,10 +80,13 @@ class Substep(NamedTuple):
     def predict(self, forces: Array | None, change: Array) -> Move:
         """Where the cloth would go, and what it may run into on the way."""
         stride = self.frame.system.dt * (self.velocities + change)
-        moves = jnp.asarray(True) if self.tick.dry is None else ~self.tick.dry
-        found = self.frame.contacts.detect(self.candidates, self.instant, stride, moves)
+        contacts = self.frame.contacts
+        found = contacts.detect(
+            self.solids, self.candidates, self.instant, stride + self.coasting, self.moves
+        )
         end = self.instant.start + stride
-        return Move(jnp.zeros_like(end) if forces is None else forces, change, end, found, end)
+        forces = jnp.zeros_like(end) if forces is None else forces
+        return Move(forces, change, end, end, found, self.exchange)
 
     def project(
         self,
@@ -85,16 +96,20 @@ class Substep(NamedTuple):
         multipliers: Any = (),
     ) -> tuple[Move, Any]:
         """Gauss-Seidel: each iteration is `sweep(offsets, multipliers)`, and then the contacts."""
-        (system, _, contacts, _, substeps), found = self.frame, move.candidates
+        system, _, contacts, _, substeps = self.frame
+        scene = system, self.solids, move.candidates, self.exchange, self.instant, 1 / substeps
 
-        def iterate(carry: tuple, _: None) -> tuple[tuple, None]:
-            end, multipliers = sweep(*carry[:2])
-            end, pushes = contacts.project(system, found, self.instant, 1 / substeps, end, carry[2])
-            return (end, multipliers, pushes), None
+        def iterate(carry: tuple, first: Array) -> tuple[tuple, None]:
+            (end, multipliers), pushes = sweep(*carry[:2]), carry[2]
+            if self.exchange.last:
+                end += jnp.where(first, sum(push.move for push in pushes.each), 0)
+            end, pushes = contacts.project(*scene, end + self.coasting, pushes)
+            return (end - self.coasting, multipliers, pushes), None
 
-        first = move.predicted, multipliers, contacts.no_pushes(move.predicted)
-        end, multipliers, _ = lax.scan(iterate, first, length=iterations)[0]
-        return move._replace(end=end), multipliers
+        first = move.predicted, multipliers, contacts.warm(self.exchange, move.predicted)
+        end, multipliers, pushes = lax.scan(iterate, first, np.arange(iterations) == 0)[0]
+        end, found, exchange = contacts.finish(*scene, self.moves, end, pushes)
+        return move._replace(end=end, candidates=found, exchange=exchange), multipliers
 
 
 class Block(NamedTuple):
@@ -117,23 +132,30 @@ class Block(NamedTuple):
         frame, motion = self.frame, self.motion
 
         def update(before: tuple, tick: Tick) -> tuple[tuple, None]:
-            start, gained, candidates, forces, memory = before
+            start, gained, candidates, exchange, forces, memory = before
             progress = self.begun if tick.progress is None else tick.progress
-            now = Substep(frame, tick, Instant(motion.anchor, start, progress), gained, candidates)
-            now = now._replace(velocities=now.unless_dry(motion.velocities + gained))
+            instant = Instant(motion.anchor, start, progress)
+            solids = frame.contacts.solids(exchange, instant, frame.system.dt)
+            velocities, coasting = motion.velocities + gained, 0.0
+            if tick.dry is not None:
+                coasting = jnp.where(tick.dry, velocities * frame.system.dt, 0)
+                velocities = jnp.where(tick.dry, 0, velocities)
+            now = Substep(frame, tick, instant, velocities, candidates, exchange, solids, coasting)
             move, memory = substep(now, memory)
             if forces is not None:
                 forces += now.unless_dry(move.forces)
             # Differencing the start and the end instead would lose most of the velocity's digits.
             corrected = (move.end - move.predicted) * (1 / frame.system.dt)
             gained += now.unless_dry(move.change + corrected)
-            return (now.unless_dry(move.end, start), gained, move.candidates, forces, memory), None
+            kept = start, exchange._replace(last=move.exchange.last)
+            end, exchange = jax.tree.map(now.unless_dry, (move.end, move.exchange), kept)
+            return (end, gained, move.candidates, exchange, forces, memory), None
 
         still = jnp.zeros_like(motion.velocities)
-        first = motion.offsets, still, self.candidates, motion.forces, memory
-        offsets, gained, candidates, forces, memory = lax.scan(update, first, self.ticks)[0]
+        first = motion.offsets, still, self.candidates, motion.exchange, motion.forces, memory
+        offsets, gained, found, exchange, forces, memory = lax.scan(update, first, self.ticks)[0]
         velocities = motion.velocities + gained
-        return Motion(motion.anchor, offsets, velocities, candidates.pairs, forces), memory
+        return Motion(motion.anchor, offsets, velocities, found.pairs, exchange, forces), memory
 
 
 def in_blocks(
@@ -149,6 +171,7 @@ def in_blocks(
     At least `dry_runs` go before the first substep, and more fill up the first block.
     """
     system, loads, contacts, smoothing, substeps = frame
+    dry_runs = max(dry_runs, contacts.dry_runs)
     length = block_length(substeps + dry_runs)
     blocks = -(-(substeps + dry_runs) // length)
     index = np.arange(substeps - blocks * length, substeps).reshape(blocks, length)
@@ -164,9 +187,9 @@ def in_blocks(
         motion, memory = before
         begun = jnp.zeros_like(system.dt) if ticks.progress is None else ticks.progress[0]
         instant = Instant(motion.anchor, motion.offsets, begun)
-        spans = length * system.dt, substeps * system.dt
-        found = Candidates(contacts.find_faces(instant, motion.velocities, *spans), motion.pairs)
-        inside = contacts.count_inside(found, instant, system.free)
+        solids = contacts.solids(motion.exchange, instant, system.dt)
+        found = contacts.find(solids, motion.pairs, motion.velocities, length * system.dt)
+        inside = contacts.count_inside(solids, found, system.free)
 
         motion, memory = block(Block(frame, motion, ticks, begun, found), memory)
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import trimesh
-from scenes import ball_mesh, box_mesh, mesh_distances, run, sheet, speeds
+from scenes import ball_mesh, box_mesh, mesh_distances, run, sheet, speeds, surface_points
 
 from jaxsim import cloth, geometry, io
 
@@ -72,9 +72,10 @@ def drop(collider, mesh, *, frames=150):
     return run(model, FABRIC, world, frames=frames, substeps=cloth.suggest_substeps(model, FABRIC))
 
 
-def assert_rests_at_its_thickness(motion, distance):
-    gaps = distance(np.asarray(motion.positions[-1]))
-    print(f"deepest vertex: {1 - gaps.min() / THICKNESS:.2%} of the thickness")
+def assert_rests_at_its_thickness(collider, mesh, distance, **options):
+    motion = drop(collider, mesh, **options)
+    gaps = distance(np.unique(surface_points(motion.positions[-1], mesh.faces, 2), axis=0))
+    print(f"deepest point: {1 - gaps.min() / THICKNESS:.2%} of the thickness")
     assert speeds(motion)[-1].max() < 0.03
     assert gaps.min() > 0.9 * THICKNESS
     assert np.sum(gaps < 1.1 * THICKNESS) >= 8
@@ -84,7 +85,7 @@ def assert_rests_at_its_thickness(motion, distance):
 @every_kind
 def test_dropped_sheet_rests_no_deeper_than_a_tenth_of_the_thickness(kind):
     collider, distance = posed(kind)
-    assert_rests_at_its_thickness(drop(collider, sheet(12, 0.4, at=(0, 0.13, 0))), distance)
+    assert_rests_at_its_thickness(collider, sheet(12, 0.4, at=(0, 0.13, 0)), distance)
 
 
 @pytest.mark.validate
@@ -94,8 +95,8 @@ def test_sheet_rests_on_spot(samples, kind):
     collider = (
         cloth.MeshCollider(spot) if kind == "mesh" else cloth.sdf_from_mesh(spot, resolution=160)
     )
-    motion = drop(collider, sheet(32, 0.6, at=(0, 0.32, 0.03)), frames=240)
-    assert_rests_at_its_thickness(motion, lambda x: mesh_distances(x, spot))
+    above = sheet(32, 0.6, at=(0, 0.32, 0.03))
+    assert_rests_at_its_thickness(collider, above, lambda x: mesh_distances(x, spot), frames=240)
 
 
 def open_plate():

@@ -96,3 +96,17 @@ def test_minimize_says_when_a_sheet_of_paper_has_exploded_its_gradient(derivativ
 def test_an_unknown_derivative_is_refused():
     with pytest.raises(ValueError, match='derivative must be "exact" or "smooth"'):
         run(cloth.build(bumpy_sheet()), JERSEY, cloth.World(), frames=1, derivative=True)
+
+
+@LONG
+@pytest.mark.parametrize(
+    ("scene", "factors"), [("folded_towel", (0, 1, 2)), ("dragged_towel", (0, 2))]
+)
+def test_the_derivative_through_contact_and_friction_follows_the_trend(scene, factors):
+    pose = jax.jit(getattr(fabric_scenes, scene)().last_pose(cloth.FABRICS["cotton"], "smooth"))
+    slopes = jax.jacfwd(pose)(np.ones(3, np.float32))
+    for factor in factors:
+        trend = fabric_scenes.trend(pose, factor)[0]
+        size, cosine = fabric_scenes.agreement(slopes[..., factor], trend)
+        assert 0.5 < size < 2
+        assert cosine > 0.7

@@ -48,6 +48,20 @@ class Touch(NamedTuple):
     travel: Vec3 | None  # of the surface, in a whole frame at its present velocity
 
 
+class Hull(NamedTuple):
+    """A collider as a body of even density, in its own frame."""
+
+    centre: Array  # of mass
+    spread: Array  # the mean of r rᵀ about the centre
+    points: Array  # (k, 3) from the centre: balls about these are what meets other solids
+    radius: Array
+
+    @staticmethod
+    def centred(variances: Array, points: Array, radius: Array | float = 0.0) -> "Hull":
+        radius = jnp.asarray(radius, points.dtype)
+        return Hull(jnp.zeros_like(variances), jnp.diag(variances), points, radius)
+
+
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class CheckedCollider:
@@ -117,7 +131,7 @@ class Collider:
     _fields: ClassVar[Mapping[str, Field]]
     #: The field that it turns about.
     _origin: ClassVar[str] = "center"
-    #: Whether it has a far side, around which cloth that starts inside it is stretched.
+    #: Whether it is anything but flat, and so has a far side, and can pass between vertices.
     _bounded: ClassVar[bool] = True
 
     def triangles(
@@ -172,6 +186,11 @@ class Collider:
     def _follow(body: Obstacle, faces: Array | None, instant: Instant) -> Array | None:
         """`_find`'s faces, kept up to date from one substep to the next."""
         return None
+
+    @staticmethod
+    def _hull(solid: CheckedCollider) -> Hull:
+        """Only a kind that gives this can be a `Body`."""
+        raise NotImplementedError
 
     @staticmethod
     def _turn(start: Form, end: Form) -> Array:

@@ -12,6 +12,8 @@ from jaxsim._trees import register_distinct
 from jaxsim._vectors import Vec3, greater, lesser
 from jaxsim.cloth._contact.colliders.base import (
     POINT,
+    CheckedCollider,
+    Hull,
     Obstacle,
     RigidCollider,
     Touch,
@@ -42,6 +44,12 @@ class BoxCollider(RigidCollider):
     def _distance(body: Obstacle, faces: Array | None, local: Vec3, progress: Array) -> Touch:
         change = None if body.change is None else vec(body.change["size"] / 2)
         return box_distance(local, vec(body.now("size", progress) / 2), change)
+
+    @staticmethod
+    def _hull(solid: CheckedCollider) -> Hull:
+        size = solid.form["size"]
+        lattice = np.delete(np.indices((3, 3, 3)).reshape(3, -1).T - 1, 13, axis=0)
+        return Hull.centred(size**2 / 12, size[None] * jnp.asarray(lattice / 2, size.dtype))
 
     def _triangles(self, size: dict[str, np.ndarray]) -> Triangles:
         return size["size"] * (np.indices((2, 2, 2)).reshape(3, -1).T - 0.5), halved(_SIDES)

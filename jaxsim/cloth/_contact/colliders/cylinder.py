@@ -12,6 +12,8 @@ from jaxsim._checks import Numbers
 from jaxsim._trees import register_distinct
 from jaxsim._vectors import Vec3
 from jaxsim.cloth._contact.colliders.base import (
+    CheckedCollider,
+    Hull,
     Obstacle,
     RigidCollider,
     Touch,
@@ -51,6 +53,14 @@ class CylinderCollider(RigidCollider):
 
         travel = None if section.travel is None else turned(section.travel)
         return Touch(section.distance, turned(section.normal), travel)
+
+    @staticmethod
+    def _hull(solid: CheckedCollider) -> Hull:
+        radius, height = solid.form["radius"], solid.form["height"]
+        turns, ends = np.meshgrid(np.arange(32) * np.pi / 16, [-0.5, 0.5])
+        rims = np.stack([np.cos(turns), ends, np.sin(turns)], axis=-1).reshape(-1, 3)
+        points = jnp.asarray(rims, radius.dtype) * jnp.stack([radius, height, radius])[None]
+        return Hull.centred(jnp.stack([radius**2 / 4, height**2 / 12, radius**2 / 4]), points)
 
     def _triangles(self, size: dict[str, np.ndarray]) -> Triangles:
         radii, heights = np.array([[0, 1, 1, 0], [0.5, 0.5, -0.5, -0.5]])

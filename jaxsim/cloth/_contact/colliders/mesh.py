@@ -18,6 +18,7 @@ from jaxsim.cloth._contact.colliders.base import (
     ZERO,
     CheckedCollider,
     Form,
+    Hull,
     Instant,
     Obstacle,
     RigidCollider,
@@ -93,6 +94,25 @@ class MeshCollider(RigidCollider):
         assert faces is not None
         found = _surface.measure(body.tables, local, progress, lax.max(faces, np.int32(0)))
         return Touch(jnp.where(faces < 0, FAR, found.distance), found.normal, found.travel)
+
+    @staticmethod
+    def _hull(solid: CheckedCollider) -> Hull:
+        """A sum of tetrahedra if it is closed, and otherwise of triangles."""
+        vertices, closed = solid.form["vertices"], MeshCollider._connect(solid).outward != 0
+        middle = vertices.mean(axis=0)
+        a, b, c = corners = (vertices - middle[None])[solid.faces].swapaxes(0, 1)
+        normals, total = jnp.cross(b - a, c - a), a + b + c
+        areas = jnp.sqrt(jnp.sum(normals**2, axis=1) + 1e-30)
+        sizes, count = (
+            jnp.where(closed, jnp.sum(a * normals, axis=1), areas),
+            jnp.where(closed, 4, 3),
+        )
+        shares, count = sizes / sizes.sum(), count.astype(sizes.dtype)
+        centre = jnp.sum(shares[:, None] * total, axis=0) / count
+        products = sum(x[:, :, None] * x[:, None] for x in (*corners, total))
+        second = jnp.sum(shares[:, None, None] * products, axis=0) / (count * (count + 1))
+        spread, centre = second - centre[:, None] * centre[None], centre + middle
+        return Hull(centre, spread, vertices - centre[None], jnp.zeros_like(count))
 
     def _triangles(self, size: dict[str, np.ndarray]) -> Triangles:
         return size["vertices"], np.asarray(self.mesh.faces)

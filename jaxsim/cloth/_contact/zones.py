@@ -1,0 +1,116 @@
+"""The fail-safe behind self-collision: impact zones (Provot, 1997), which let nothing cross.
+
+A vertex moves in a straight line during a substep. So a pair cannot cross if a plane has its two
+features on opposite sides at both ends of that line. The vertices of any other pair are joined into
+a zone, which moves as one at its mean velocity. Zones grow until every pair is safe or inside one.
+"""
+
+from functools import reduce
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxsim._activity import any_active
+from jaxsim._fusion import materialize
+from jaxsim._vectors import Vec3, rows_at
+from jaxsim.cloth._contact.chunks import add_at, repeat
+from jaxsim.cloth._contact.pairs import (
+    PARTS,
+    Pairs,
+    SelfContact,
+    closest,
+    corner_columns,
+    is_stale,
+    refresh,
+)
+from jaxsim.cloth._contact.rules import COINCIDENT, FLOOR
+
+
+class Guarded(NamedTuple):
+    """A substep in which no layer crosses another, unless it is held and forced to."""
+
+    change: Array  # of the motion
+    pairs: Pairs
+    forced: Array  # how many pairs still cross
+
+
+def keep_apart(
+    layers: SelfContact,
+    pairs: Pairs,
+    clearance: Array,
+    mass: Array,
+    free: Array,
+    positions: Array,
+    motion: Array,
+    moves: Array,
+) -> Guarded:
+    """For a substep by `motion`, if it `moves` anything. All pairs start with this `clearance`."""
+    used, stride = layers.features.used[None], lax.stop_gradient(motion)
+    mean = jnp.where(used, stride, 0).sum(axis=1, keepdims=True) / used.sum(dtype=stride.dtype)
+    relative = Vec3(*jnp.where(used, stride - mean, 0))
+    fastest = jnp.sqrt(materialize(relative.dot(relative)).max())
+    risky = moves & ((2 * fastest > clearance) | is_stale(pairs, layers, positions + stride))
+
+    alone = jnp.zeros_like(motion, jnp.int32, mass.shape) + jnp.arange(len(mass), dtype=jnp.int32)
+    first = pairs, alone, jnp.zeros_like(pairs.length)
+    pairs, zones, forced = repeat(_grow, risky, first, (layers, mass, free, positions, motion))
+    joined = lax.cond(
+        any_active((zones != alone).any()),
+        lambda: _joined(zones, mass, free, motion) - motion,
+        lambda: jnp.zeros_like(motion),
+    )
+    return Guarded(joined, pairs, forced)
+
+
+def _joined(zones: Array, mass: Array, free: Array, motion: Array) -> Array:
+    """Each zone's mean motion, or that of its held vertices, which themselves go their own way."""
+    zeros = jnp.zeros_like(mass)
+    held, count = (
+        rows_at(add_at(zeros, zones, x.astype(mass.dtype)), zones) for x in (~free, free)
+    )
+    weights = jnp.where((held > 0) & free, 0, mass)
+    total = rows_at(add_at(zeros, zones, weights), zones)
+    shares = weights / jnp.where(total > 0, total, 1)
+    mean = jnp.stack([rows_at(add_at(zeros, zones, shares * x), zones) for x in motion])
+    return jnp.where((free & (held + count > 1))[None], mean, motion)
+
+
+@jax.jit
+def _grow(state: tuple[Pairs, Array, Array], fixed: Any) -> tuple[Array, Any]:
+    (pairs, zones, _), (layers, mass, free, positions, motion) = state, fixed
+    motion = _joined(zones, mass, free, motion)
+    pairs = refresh(pairs, layers, positions, motion)
+    size = pairs.rows.shape[-1]
+
+    def check(index: Array, found: tuple[Array, Array]) -> tuple[Array, Array]:
+        rows = materialize(lax.dynamic_index_in_dim(pairs.rows, index, keepdims=False))
+        listed = index * size + jnp.arange(size, dtype=jnp.int32) < pairs.length
+        unsafe, crosses = _closing(layers.thickness, rows, positions, motion)
+        own = rows_at(zones, rows[:4])
+        least = jnp.where(listed & unsafe, own.min(axis=0), len(zones))
+        merged = found[0].at[own.ravel()].min(jnp.tile(least, 4))
+        return merged, found[1] + jnp.sum(listed & crosses, dtype=jnp.int32)
+
+    chunks = -(-pairs.length // size)
+    merged, forced = lax.fori_loop(jnp.int32(0), chunks, check, (zones, jnp.zeros_like(chunks)))
+    merged = lax.fori_loop(0, len(zones).bit_length(), lambda _, x: rows_at(x, x), merged)
+    return (merged != zones).any(), (pairs, merged, forced)
+
+
+def _closing(thickness: Array, rows: Array, positions: Array, motion: Array) -> tuple[Array, Array]:
+    """Whether each pair closes to below its floor, and whether it passes its plane altogether."""
+    corners, edges = corner_columns([*positions, *motion], rows[:4]), rows[4] & 1 == 1
+    offset = closest([Vec3(*x[:3]) for x in corners], edges).offset
+    square = offset.dot(offset)
+    normal = offset * lax.rsqrt(jnp.maximum(square, COINCIDENT))
+    ends = []
+    for i, j, counts in (0, 1, ~edges), (0, 2, True), (0, 3, True), (1, 2, edges), (1, 3, edges):
+        between = [a - b for a, b in zip(corners[i], corners[j], strict=True)]
+        start, rise = normal.dot(Vec3(*between[:3])), normal.dot(Vec3(*between[3:]))
+        ends.append(jnp.where(counts & (rise < 0), start + rise, jnp.inf))
+    least = materialize(reduce(jnp.minimum, ends))
+    floor = FLOOR * thickness * ((rows[4] >> 1).astype(least.dtype) / PARTS)
+    sided = (square > COINCIDENT) & (floor > 0)
+    return sided & (least < floor), sided & (least < -floor)
