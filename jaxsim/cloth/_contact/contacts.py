@@ -8,14 +8,16 @@ from functools import partial, reduce
 from itertools import permutations
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxsim._vectors import greater
 from jaxsim.cloth._bodies import BodyState, CheckedBody
 from jaxsim.cloth._contact.colliders.base import Instant, Obstacle, axis, length_and_direction
 from jaxsim.cloth._contact.pairs import Pairs, SelfContact, no_pairs, refresh
 from jaxsim.cloth._contact.patches import Patches, find_patches, patch_push
-from jaxsim.cloth._contact.projection import Push, vertex_push
+from jaxsim.cloth._contact.projection import Push, press
 from jaxsim.cloth._contact.rigid import Moving, Rigid, meet, wrench, yielding
 from jaxsim.cloth._contact.rules import CUSHION, is_inside
 from jaxsim.cloth._contact.self_contact import self_push
@@ -223,17 +225,20 @@ class Contacts(NamedTuple):
         def free(push: Array) -> Array:
             return jnp.where(system.free[None], push, 0)
 
-        push, touch = vertex_push(obstacle, faces, self.softness, support, instant, end, dt, share)
-        push = Push(*map(free, push))
+        pressed = jax.checkpoint(partial(press, share=share), prevent_cse=False)(
+            obstacle, faces, self.softness, support, instant, end, dt
+        )
+        with_friction = partial(pressed.push, obstacle.solid.friction, self.softness, dt)
+        push = Push(*map(free, with_friction()))
         if patches is not None:
             # Held vertices count with their own mass, or they would lever their neighbours away.
             mass = system.mass / lax.stop_gradient(system.mass).max()
             lightness = jnp.where(mass > 0, 1 / jnp.where(mass > 0, mass, 1), 0)
             more = patch_push(
-                obstacle, patches, touch, self.softness, lightness, support, instant,
+                obstacle, patches, pressed.touch, self.softness, lightness, support, instant,
                 end + push.move, dt, share,
             )  # fmt: skip
-            push = push._replace(move=push.move + free(more))
+            push = Push(*map(free, with_friction(more)))
         if body is not None:
             needed = yielding(body, solid.arms(), system.mass, push.move * (1 / dt))
             push = Push(*(x * needed for x in push))
@@ -259,7 +264,7 @@ class Contacts(NamedTuple):
                 instant.anchor + instant.start, end - instant.start, moves,
             )  # fmt: skip
             end, found = end + change, found._replace(pairs=pairs)
-            exchange = exchange._replace(forced=jnp.maximum(exchange.forced, forced))
+            exchange = exchange._replace(forced=greater(exchange.forced, forced))
 
         impulses = [
             wrench(solid.arms(), push.move * (system.mass[None] / -dt))

@@ -33,6 +33,9 @@ _FLAT = 1e-6  # a squared turn of the normal
 _BORDER = 0.2
 # In lengths of a patch: a collider is never taken to be nearer, so that it has a direction.
 _NEAREST = 0.05
+# A corner may bulge this many times as far as an arc with the same normals.
+_SHARPEST = 4.0
+_UNDER = 0.01  # of a patch's length
 _PROJECTIONS = 8
 # A patch that has lost a share x of the thickness leaves at `_ESCAPE_SPEED + _CRUSHED_SPEED · x²`.
 _ESCAPE_SPEED, _CRUSHED_SPEED = 0.2, 2.5
@@ -57,23 +60,28 @@ def find_patches(
     listed, length = _listed(*lax.stop_gradient((body.solid.thickness, table)), corners)
     chunks, _, size = listed.shape
 
-    def search(found: tuple, index: Array, _: Array) -> tuple:
+    def search(found: tuple, index: Array, filled: Array) -> tuple:
         columns = corner_columns(table, listed[index])
         places, guess = [Vec3(*x[:3]) for x in columns], materialize(_first_guess(columns))
-        far = 2 * _length(places) + columns[0][7]
-        faces = body.solid.kind._find(body, _at(combine(places, guess), instant), lambda _: far)
+        far = jnp.where(filled, _length(places) + columns[0][7], 0)
 
-        def refine(carry: tuple, momentum: Array) -> tuple[tuple, None]:
+        def nearest_face(point: Vec3) -> Array | None:
+            return body.solid.kind._find(body, _at(point, instant), lambda _: far)
+
+        def refine(carry: tuple, momentum: Array) -> tuple[tuple, Vec3]:
             now, before, faces = carry
             ahead = now + (now - before) * momentum
-            weights, faces, _ = _projected(body, faces, places, ahead, instant)
-            return (weights, now, faces), None
+            faces = body.solid.kind._follow(body, faces, _at(combine(places, ahead), instant))
+            weights, touch = _projected(body, faces, places, ahead, instant)
+            under = touch.normal * (touch.distance + _UNDER * _length(places))
+            return (weights, now, faces), combine(places, weights) - under
 
         momenta = jnp.asarray([k / (k + 3) for k in range(_PROJECTIONS)], guess.x.dtype)
-        weights, _, faces = lax.scan(refine, (guess, guess, faces), momenta)[0]
-        return jax.tree.map(
-            lambda x, y: x.at[index].set(y), found, (jnp.stack(weights - guess), faces)
-        )
+        first = guess, guess, nearest_face(combine(places, guess))
+        (weights, *_), feet = lax.scan(refine, first, momenta)
+        # From above a mesh's corner all its faces are as near, and rounding would choose one.
+        renewed = jnp.stack(weights - guess), nearest_face(Vec3(*(x[-1] for x in feet)))
+        return jax.tree.map(lambda x, y: x.at[index].set(y), found, renewed)
 
     none = None if faces is None else jnp.full_like(listed[:, 0], -1)
     first = jnp.zeros_like(table[0], shape=listed.shape), none
@@ -84,7 +92,7 @@ def _listed(thickness: Array, table: list[Array], corners: Array) -> tuple[Array
     columns, count = corner_columns(table, corners), corners.shape[1]
     places, normals = [Vec3(*x[:3]) for x in columns], [Vec3(*x[4:7]) for x in columns]
     length, sag = _length(places), _sides(places, normals) / 16
-    near = reduce(lesser, (x[3] - x[7] for x in columns)) < length
+    near = reduce(lesser, (x[3] - x[7] for x in columns)) < lesser(_SHARPEST * sag, length)
     wanted = near & (sag > _SAG / 2 * greater(thickness, length / 100))
 
     size = sized(cpu=min(count, max(256, count // 16)), accelerator=count)
@@ -122,7 +130,8 @@ def patch_push(
         columns = corner_columns([*fixed, *moves], corners)
         places = [Vec3(*x[:3]) for x in columns]
         guess = _first_guess(columns) + vec(shifts)
-        weights, _, nearest = _projected(body, faces, places, guess, instant, share)
+        faces = body.solid.kind._follow(body, faces, _at(combine(places, guess), instant))
+        weights, nearest = _projected(body, faces, places, guess, instant, share)
         motion = combine([Vec3(*x[-3:]) for x in columns], weights)
         if nearest.travel is not None:
             motion -= nearest.travel * share
@@ -163,15 +172,14 @@ def _projected(
     weights: Vec3,
     instant: Instant,
     share: float = 0.0,
-) -> tuple[Vec3, Array | None, Touch]:
+) -> tuple[Vec3, Touch]:
     """From a point of each patch to the obstacle's nearest, and back to the patch's nearest."""
     (point,) = stage_vectors(combine(places, weights))
-    faces = body.solid.kind._follow(body, faces, _at(point, instant))
     distance, normal, travel = body.touch(faces, _at(point, instant), share)
     lever = materialize(greater(distance, _NEAREST * _length(places)))
     weights, offset = _nearest([x - point + normal * lever for x in places])
     apart, normal = length_and_direction(offset, normal)
-    return weights, faces, materialize(Touch(apart - lever + distance, normal, travel))
+    return weights, materialize(Touch(apart - lever + distance, normal, travel))
 
 
 def _fade(places: Sequence[Vec3], weights: Vec3, touch: Touch) -> Array:

@@ -4,7 +4,6 @@ A vertex is kept outside the plane that touches the collider nearest to where it
 A convex solid lies wholly behind that plane, so no speed can take a vertex through one.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -26,7 +25,7 @@ from jaxsim.cloth._contact.rules import (
     penetration,
     squeeze,
 )
-from jaxsim.cloth._kernels import stage, vec
+from jaxsim.cloth._kernels import vec
 
 # From deeper than this many thicknesses, cloth gains speed at no more than `_ESCAPE_RATE`, in
 # m/s². An unbounded push would stretch it around the solid like a catapult.
@@ -40,7 +39,29 @@ class Push(NamedTuple):
     friction: Array  # the part of the move that is along the surface
 
 
-def vertex_push(
+class Pressed(NamedTuple):
+    """Vertices against an obstacle in one substep."""
+
+    touch: Touch  # as it starts
+    motion: Vec3  # relative to the surface
+    depth: Array  # by how much they are pushed out
+
+    def push(
+        self, friction: Array, softness: Array | None, dt: Array, more: Array | None = None
+    ) -> Push:
+        """With their friction, which also resists what moves them by `more`."""
+        normal, motion = self.touch.normal, self.motion if more is None else self.motion + vec(more)
+        # The push out is the normal impulse, so friction may undo `friction * depth` of the slip.
+        slip, grip = motion - normal * materialize(motion.dot(normal)), friction * self.depth
+        undone = coulomb_share(slip, grip, dt)
+        if softness is not None:
+            undone = jnp.where(softness > 0, _soft_friction_share(slip, grip, softness, dt), undone)
+        along = slip * -materialize(undone)
+        move = jnp.stack(normal * self.depth + along)
+        return Push(move if more is None else move + more, jnp.stack(along))
+
+
+def press(
     body: Obstacle,
     faces: Array | None,
     softness: Array | None,
@@ -49,23 +70,8 @@ def vertex_push(
     end: Array,
     dt: Array,
     share: float,
-) -> tuple[Push, Touch]:
-    """For vertices on their way to `anchor + end`, and what they touch as they start."""
-    push = jax.checkpoint(partial(_push, share=share), prevent_cse=False)
-    return push(body, faces, softness, support, instant, end, dt)
-
-
-def _push(
-    body: Obstacle,
-    faces: Array | None,
-    softness: Array | None,
-    support: Array | None,
-    instant: Instant,
-    end: Array,
-    dt: Array,
-    *,
-    share: float,
-) -> tuple[Push, Touch]:
+) -> Pressed:
+    """For vertices on their way to `anchor + end`."""
     solid = body.solid
     start, end = materialize((instant.start, end))
     distance, normal, travel = first = body.touch(faces, instant._replace(start=start), share)
@@ -85,15 +91,7 @@ def _push(
     if solid.kind._bounded:
         gentle = jnp.minimum(depth, jnp.maximum(-rise, 0) + _ESCAPE_RATE * dt**2)
         depth = jnp.where(is_inside(distance + _DEEP * solid.thickness, softness), gentle, depth)
-    depth, rise = stage(depth, rise)
-
-    # The push out is the normal impulse, so friction may undo `friction * depth` of the slip.
-    slip, grip = motion - normal * rise, solid.friction * depth
-    undone = coulomb_share(slip, grip, dt)
-    if softness is not None:
-        undone = jnp.where(softness > 0, _soft_friction_share(slip, grip, softness, dt), undone)
-    friction = slip * -materialize(undone)
-    return Push(jnp.stack(normal * depth + friction), jnp.stack(friction)), first
+    return Pressed(first, motion, materialize(depth))
 
 
 def _critical_speed(softness: Array) -> Array:

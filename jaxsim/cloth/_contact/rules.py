@@ -42,7 +42,7 @@ def is_inside(distance: Array, softness: Array | None) -> Array:
     return distance < hard_gap(softness) - INSIDE
 
 
-def penetration(gap: Array, rise: Array, escape: Array) -> Array:
+def penetration(gap: Array, rise: Array, escape: Array | float) -> Array:
     """How far to push apart two things whose `gap` would change by `rise`. Below 0, not at all.
 
     Those that are too close already part by no more than `escape`, and so are not shot apart.

@@ -136,7 +136,8 @@ class Block(NamedTuple):
             progress = self.begun if tick.progress is None else tick.progress
             instant = Instant(motion.anchor, start, progress)
             solids = frame.contacts.solids(exchange, instant, frame.system.dt)
-            velocities, coasting = motion.velocities + gained, 0.0
+            velocities = motion.velocities + gained
+            coasting: Array | float = 0.0
             if tick.dry is not None:
                 coasting = jnp.where(tick.dry, velocities * frame.system.dt, 0)
                 velocities = jnp.where(tick.dry, 0, velocities)

@@ -103,7 +103,7 @@ def test_a_fabric_far_too_stiff_for_its_substeps_stays_bounded_and_says_so(solve
     shaken = np.random.default_rng(0).normal(0, 0.03, (FRAMES, 3)) * (TIMES < 0.3)[:, None]
     motion = simulate(CURTAIN, solver, replace(FABRIC, stretch=1e9), gravity=SLANTED, lift=shaken)
     assert np.abs(motion.positions).max() < 5
-    assert np.median(motion.diagnostics.residual) > 0.1
+    assert "softer than its material" in motion.diagnostics.problems(tolerance=0.1)[0]
 
 
 SOFT = cloth.Fabric(0.2, 20.0, 1e-4, poisson=0.25, damping=1e-3)
