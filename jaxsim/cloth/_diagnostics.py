@@ -111,8 +111,8 @@ class Diagnostics:
             )
         if np.any(report.forced):
             found.append(
-                "Pins or grippers forced the cloth through itself: both layers were held there, so "
-                "neither could give way. Change their paths, or hold fewer vertices."
+                "Pins or grippers may have forced the cloth through itself, as count_crossings can "
+                "tell. Leave more room around their paths, or hold fewer vertices."
             )
         if np.any(report.overflow):
             needed = int(np.max(report.contacts_needed))

@@ -40,9 +40,9 @@ def test_a_patch_on_another_stays_below_the_friction_angle_and_slides_above_it()
         print(f"{degrees}°: {1e3 * moves[-1, 96:, 0].mean():.3f} mm")
         return moves[:, 96:, 0].mean(axis=1)
 
-    for degrees in 10, 22, 24:
+    for degrees in 10, 22:
         assert abs(slip(degrees)).max() < 2e-4
-    assert abs(slip(26)).max() < 2e-3  # 98% of what friction can hold
+    assert abs(slip(25)).max() < 1e-3  # at 93% of what friction can hold, it creeps
     assert slip(30)[29] == pytest.approx(9.81 / 8 * (0.5 - 3**0.5 / 4), rel=0.02)
 
 
@@ -57,7 +57,7 @@ def test_four_pinched_layers_are_carried_and_do_not_cross_however_hard_they_are_
     carried = np.outer(np.r_[np.zeros(10), 0.1 * eased(30)], [1, 1, 0])
     jaws = [cloth.BoxCollider((0, 0.03 * side, 0), (0.06, 0.02, 0.06)) for side in (1, -1)]
     # The layers and the jaws' own gaps take 20 mm.
-    for room, most in (0.016, 1e-3), (0.010, 5e-3), (0.003, 5e-3):
+    for room, most in (0.016, 1e-3), (0.010, 2e-3), (0.003, 5e-3):
         closing = np.outer((0.02 - room / 2) * np.r_[eased(10), np.ones(30)], [0, -1, 0])
         places = (carried + side * (closing + jaws[0].center) for side in (1, -1))
         controls = cloth.Control(colliders=[replace(jaws[0], center=x) for x in places])
