@@ -61,7 +61,7 @@ def frame_function(
         return system, smoothing, solver.prepare(model, system, substeps)
 
     ungrasped = None if first.grips else prepare(None)
-    contacts_for = _contacts_function(model, world, first, outline, frame_dt)
+    contacts_for = _contacts_function(model, world, first, outline, frame_dt, options.smooth)
 
     def frame(state: State, control: CheckedControl) -> tuple[State, Diagnostics]:
         after, targets = apply_control(control, state, model)
@@ -123,7 +123,12 @@ def _air(
 
 
 def _contacts_function(
-    model: Model, world: CheckedWorld, first: State, outline: CheckedControl, frame_dt: Array
+    model: Model,
+    world: CheckedWorld,
+    first: State,
+    outline: CheckedControl,
+    frame_dt: Array,
+    smooth: bool,
 ) -> Callable[[State, CheckedControl], Contacts]:
     """From a frame's state and control to its contacts. Colliders at rest are prepared once."""
     nones, layers = (None,) * len(world.solids), None
@@ -149,7 +154,7 @@ def _contacts_function(
             makers, resting, state.colliders or nones, control.colliders or nones, strict=True
         )
         obstacles = tuple(body or make(start or {}, end) for make, body, start, end in each)
-        return Contacts(obstacles, bodies, *cloth, *surroundings, frame_dt)
+        return Contacts(obstacles, bodies, *cloth, *surroundings, frame_dt, smooth)
 
     return contacts
 

@@ -78,6 +78,7 @@ class Contacts(NamedTuple):
     gravity: Array
     drag: Array
     frame_dt: Array
+    smooth: bool  # whether it is for the smooth derivative
 
     def first(
         self, anchor: Array, bodies: tuple[BodyState, ...], report: bool
@@ -190,13 +191,9 @@ class Contacts(NamedTuple):
         (anchor, start, _), each, clearance = instant, list(pushes.each), None
         if self.layers is not None and found.pairs is not None:
             end -= each[0].move
+            course = anchor + start, end - start, system.dt
             move, clearance = self_push(
-                self.layers,
-                found.pairs,
-                system.inverse_mass,
-                anchor + start,
-                end - start,
-                system.dt,
+                self.layers, found.pairs, system.inverse_mass, *course, self.smooth
             )
             end, each[0] = end + move, each[0]._replace(move=move)
         candidates = zip(solids, found.faces, found.patches, strict=True)
@@ -225,9 +222,9 @@ class Contacts(NamedTuple):
         def free(push: Array) -> Array:
             return jnp.where(system.free[None], push, 0)
 
-        pressed = jax.checkpoint(partial(press, share=share), prevent_cse=False)(
-            obstacle, faces, self.softness, support, instant, end, dt
-        )
+        pressed = jax.checkpoint(
+            partial(press, share=share, smooth=self.smooth), prevent_cse=False
+        )(obstacle, faces, self.softness, support, instant, end, dt)
         with_friction = partial(pressed.push, obstacle.solid.friction, self.softness, dt)
         push = Push(*map(free, with_friction()))
         if patches is not None:

@@ -23,6 +23,7 @@ from jaxsim.cloth._contact.rules import (
     is_inside,
     log_cushion,
     penetration,
+    relaxed,
     squeeze,
 )
 from jaxsim.cloth._kernels import vec
@@ -70,6 +71,7 @@ def press(
     end: Array,
     dt: Array,
     share: float,
+    smooth: bool,
 ) -> Pressed:
     """For vertices on their way to `anchor + end`."""
     solid = body.solid
@@ -79,10 +81,12 @@ def press(
     rise, gap = motion.dot(normal), distance - solid.thickness
 
     hard = gap - hard_gap(softness)
+    closing = relaxed(hard, hard) if smooth else hard
     if solid.kind._bounded:
-        depth = braking(hard, rise, ESCAPE_SPEED * dt, solid.thickness, dt)
+        closing = jnp.where(hard > 0, hard, closing)
+        depth = braking(closing, rise, ESCAPE_SPEED * dt, solid.thickness, dt)
     else:
-        depth = penetration(hard, rise, ESCAPE_SPEED * dt)
+        depth = penetration(closing, rise, ESCAPE_SPEED * dt)
     if support is not None:
         depth += squeeze(hard, rise, support, dt)
     depth = jnp.where(depth > 0, depth, 0)

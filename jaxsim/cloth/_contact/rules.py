@@ -3,7 +3,7 @@
 import math
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxsim._vectors import Vec3, greater, lesser
 
@@ -24,7 +24,8 @@ COINCIDENT = 1e-16
 # Near contact, braking starts at an approach of this share of the gap in a substep. From so many
 # thicknesses away it starts at half of the gap.
 _CLOSING, _BRAKING_REACH = 0.04, 3.0
-_RECOVERY = 0.16
+# The shares of a gap that one substep makes up, in `softened` and in `relaxed`.
+_RECOVERY, _RELAXED = 0.16, 0.05
 _NO_GAP = 1e-9  # m
 # Pinched cloth lets a body rebound at no more than this speed, in m/s.
 _REBOUND = 0.1
@@ -57,6 +58,15 @@ def softened(gap: Array) -> Array:
     bounce them, and each bounce multiplies a derivative by the substeps until the next.
     """
     return jnp.where(gap < 0, _RECOVERY * gap, gap)
+
+
+def relaxed(gap: Array, value: Array) -> Array:
+    """`value`, with the smooth derivative's share of the gap's.
+
+    A landing turns a change of the gap into one of the velocity, which the next substep undoes. If
+    the cloth has lifted off again by then, that stays. So the change is spread over many substeps.
+    """
+    return lax.stop_gradient(value) + _RELAXED * (gap - lax.stop_gradient(gap))
 
 
 def braking(

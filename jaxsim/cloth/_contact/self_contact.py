@@ -14,7 +14,14 @@ from jaxsim._fusion import materialize
 from jaxsim._vectors import Vec3, greater, rows_at
 from jaxsim.cloth._contact.chunks import add_at, fold_chunks
 from jaxsim.cloth._contact.pairs import PARTS, Pairs, SelfContact, closest, corner_columns
-from jaxsim.cloth._contact.rules import COINCIDENT, FLOOR, coulomb_share, penetration, softened
+from jaxsim.cloth._contact.rules import (
+    COINCIDENT,
+    FLOOR,
+    coulomb_share,
+    penetration,
+    relaxed,
+    softened,
+)
 from jaxsim.cloth._kernels import inverse_root, reciprocal, stage, stage_vectors, vec
 
 # Layers that are too close part at this speed, in m/s.
@@ -33,6 +40,7 @@ def self_push(
     positions: Array,
     motion: Array,
     dt: Array,
+    smooth: bool,
 ) -> tuple[Array, Array]:
     """The correction for vertices that move from `positions` by `motion`.
 
@@ -44,7 +52,7 @@ def self_push(
 
     def chunk(before: tuple[Vec3, Array], index: Array, listed: Array) -> tuple[Vec3, Array]:
         rows = materialize(lax.dynamic_index_in_dim(pairs.rows, index, keepdims=False))
-        moves, clearance = _solve(layers, rows, listed, fixed, before[0], dt)
+        moves, clearance = _solve(layers, rows, listed, fixed, before[0], dt, smooth)
         return moves, jnp.minimum(before[1], clearance)
 
     chunks, _, size = pairs.rows.shape
@@ -54,7 +62,13 @@ def self_push(
 
 
 def _solve(
-    layers: SelfContact, rows: Array, listed: Array, fixed: list[Array], moves: Vec3, dt: Array
+    layers: SelfContact,
+    rows: Array,
+    listed: Array,
+    fixed: list[Array],
+    moves: Vec3,
+    dt: Array,
+    smooth: bool,
 ) -> tuple[Vec3, Array]:
     vertices, code = materialize((rows[:4], rows[4]))
     corners = corner_columns([*fixed, *moves], vertices)
@@ -70,7 +84,8 @@ def _solve(
     gap = square * over - own
     clear = lax.stop_gradient(jnp.where(listed & (own > 0), gap + (1 - FLOOR) * own, jnp.inf))
     crushed = (greater(-gap, 0) * reciprocal(layers.thickness)) ** 2
-    depth = penetration(softened(gap), rise, (_ESCAPE_SPEED + _CRUSHED_SPEED * crushed) * dt)
+    closing = relaxed(gap, softened(gap)) if smooth else softened(gap)
+    depth = penetration(closing, rise, (_ESCAPE_SPEED + _CRUSHED_SPEED * crushed) * dt)
     depth = jnp.where(listed & (depth > 0) & (square > COINCIDENT), depth, 0)
     depth, rise, claim = stage(depth, rise, depth * (1 / dt) * (1 + _PRIORITY * crushed))
 
