@@ -20,6 +20,8 @@ from jaxsim._vectors import Vec3, choose, columns_at, greater, rows_at
 _BORDER = 1e-5
 # In m²: nearer to the surface than this, the offset from it has no usable direction.
 _TOUCHING = 1e-12
+# How much more an offset counts along a face than across it, in choosing among faces.
+_ASIDE = 1e-4
 
 
 class Connectivity(NamedTuple):
@@ -106,7 +108,7 @@ def follow_faces(mesh: Skin, points: Vec3, progress: Array, faces: Array) -> Arr
     own = jnp.maximum(faces, 0)
     options = jnp.stack([own, *columns_at(mesh.connectivity.across, own)])
     columns = [x.reshape(options.shape) for x in columns_at(corners, options.ravel())]
-    squares = materialize(_to_face((Vec3(*(x[None] for x in points)), progress), columns))
+    squares = materialize(_rank((Vec3(*(x[None] for x in points)), progress), columns))
     best = squares[0], own
     for square, face in zip(squares[1:], options[1:], strict=True):
         best = choose(square < best[0], (square, face), best)
@@ -181,13 +183,25 @@ def _to_face(probe: tuple[Vec3, Array], columns: Sequence[Array]) -> Array:
     return offset.dot(offset)
 
 
+def _rank(probe: tuple[Vec3, Array], columns: Sequence[Array]) -> Array:
+    """The squared distance, and a little more for a face that the point is not straight above.
+
+    Above a corner all its faces are as near. Rounding would choose one, which may be several steps
+    from the face that the point goes on to.
+    """
+    a, b, c = _corners_at(columns, probe[1])
+    offset, normal = closest_on_face(probe[0], a, b, c)[2], (b - a).cross(c - a)
+    aside = offset.cross(normal)
+    return offset.dot(offset) + _ASIDE * aside.dot(aside) / (normal.dot(normal) + 1e-36)
+
+
 def _to_box(probe: tuple[Vec3, Array], bounds: Sequence[Array]) -> Array:
     sides = zip(probe[0], bounds[:3], bounds[3:], strict=True)
     outside = Vec3(*(greater(greater(low - x, x - high), 0) for x, low, high in sides))
     return outside.dot(outside)
 
 
-_MEASURE = Measure(lambda query: (Vec3(*query[:3]), query[3]), _to_box, _to_face)
+_MEASURE = Measure(lambda query: (Vec3(*query[:3]), query[3]), _to_box, _rank)
 #: Squared distances from a point's three columns to a triangle's nine, and to a point's three.
 TO_FACES = Measure(lambda query: (Vec3(*query), None), _to_box, _to_face)
 TO_POINTS = TO_FACES._replace(to_item=lambda probe, point: _to_box(probe, (*point, *point)))
