@@ -95,8 +95,7 @@ def loss_and_differences():
     return np.mean(miss * other) / 2, np.array(slopes)
 
 
-@pytest.mark.slow
-@pytest.mark.optimized
+@pytest.mark.validate
 def test_one_gradient_from_pixels_to_physics_matches_differences_only_with_the_edge_terms():
     miss = (film(OFF, jax.random.key(1)) - video().frames[1:]) / video().frames[1:].size
 

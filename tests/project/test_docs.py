@@ -76,14 +76,8 @@ def write_stand_ins():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "page",
-    [
-        # The README's commands are of the same kinds as those of commands.md.
-        pytest.param(page, id=page.name, marks=[pytest.mark.validate] * (page.name == "README.md"))
-        for page in filter(commands, PAGES)
-    ],
-)
+@pytest.mark.validate
+@pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)
 def test_commands_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     write_stand_ins()

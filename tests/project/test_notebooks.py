@@ -7,16 +7,15 @@ import pytest
 from nbclient import NotebookClient
 
 NOTEBOOKS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
+# The others compile for minutes at any size.
+REDUCED = [path for path in NOTEBOOKS if path.name[0] in "1235"]
 
 
 @pytest.mark.parametrize(
-    "quick",
-    [
-        pytest.param(True, marks=pytest.mark.slow, id="quick"),
-        pytest.param(False, marks=pytest.mark.validate, id="full"),
-    ],
+    ("path", "quick"),
+    [pytest.param(x, True, marks=pytest.mark.slow, id=f"{x.stem}-quick") for x in REDUCED]
+    + [pytest.param(x, False, marks=pytest.mark.validate, id=f"{x.stem}-full") for x in NOTEBOOKS],
 )
-@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_notebook_ends_in_a_checked_number_and_a_picture(path, quick, tmp_path, monkeypatch):
     monkeypatch.setenv("JAXSIM_QUICK", "1") if quick else monkeypatch.delenv("JAXSIM_QUICK", False)
     notebook = nbformat.read(path, as_version=4)

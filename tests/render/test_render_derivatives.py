@@ -113,6 +113,7 @@ def test_the_outlines_and_shadows_of_spheres_and_disks(rates, needs):
     assert_matches_differences(ROUNDS, rates, needs)
 
 
+@pytest.mark.validate
 def test_shadows_from_an_even_sky():
     rates = {"ball": (0, 1, 0), "disk": (0, 1, 0)}
     assert_matches_differences(ROUNDS, rates, [PRIMARY], glow=0, sky=1, passes=48)
