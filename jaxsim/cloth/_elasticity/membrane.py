@@ -143,6 +143,20 @@ class Membrane(Element):
         pulled = (along + across) / 2 + jnp.hypot((along - across) / 2, wuv * weft)
         return jnp.maximum(pulled / (1 - poisson**2), (wuu + wvv) * shear**2 / (2 + 2 * poisson))
 
+    @classmethod
+    def buckling_ratios(cls, terms: Terms, edges: Edges) -> tuple[Array, Array]:
+        """How hard compression drives a triangle out of its plane, and how hard Euler's load would.
+
+        Both are as stiffness ratios. It is for cloth that wrinkles.
+        """
+        assert terms.wrinkling is not None
+        (_, relative, released), rest = cls._relaxed(terms, edges), (0 * terms.stiffness,) * 3
+        each = zip(relative, released.stress, _strain_map(terms, rest)[1], strict=True)
+        u, v, shear = ((x - y) / takes for x, y, takes in each)
+        compression = jnp.sqrt(((u - v) / 2) ** 2 + shear**2) - (u + v) / 2
+        inertia = sum(_inertia(terms)[:2]) / 2
+        return compression * inertia, terms.wrinkling.buckling * inertia
+
     @staticmethod
     def tension(stress: Array) -> Array:
         # The 2×2 tensor without its negative eigenvalues.

@@ -19,12 +19,21 @@ SLOW, LONG = pytest.mark.slow, pytest.mark.validate
 
 
 @pytest.mark.parametrize(
-    "solver", [pytest.param(x, marks=SLOW if x == "auto" else LONG) for x in SOLVERS]
+    ("solver", "braced"),
+    [
+        pytest.param("auto", True, marks=SLOW),
+        *(pytest.param(x, False, marks=LONG) for x in SOLVERS),
+    ],
 )
-def test_values_are_the_same_and_the_modes_are_each_others_transpose(float64, solver):
-    model, random = cloth.build(bumpy_sheet(), pinned=[0, 3]), np.random.default_rng(0)
-    start = cloth.initial_state(model)
-    options = {"frames": 12, "substeps": 24, "solver": solver}
+def test_values_are_the_same_and_the_modes_are_each_others_transpose(float64, solver, braced):
+    mesh, random = bumpy_sheet(), np.random.default_rng(0)
+    if braced:  # small enough, and squeezed enough, to be overloaded
+        model = cloth.build(mesh.with_vertices(mesh.vertices / 5), self_collision=True)
+        start = replace(cloth.initial_state(model), positions=0.7 * model.rest_positions)
+    else:
+        model = cloth.build(mesh, pinned=[0, 3])
+        start = cloth.initial_state(model)
+    options = {"frames": 12, "substeps": 48 if braced else 24, "solver": solver}
 
     def pose(inputs, derivative="smooth"):
         state, fabric = replace(start, velocities=inputs[0]), inputs[1]
@@ -107,6 +116,31 @@ def test_the_derivative_of_a_fold_with_friction_follows_the_trend():
         size, cosine = fabric_scenes.agreement(slopes[..., factor], trend)
         assert 0.5 < size < 2
         assert cosine > 0.7
+
+
+@LONG
+@pytest.mark.usefixtures("samples")
+def test_the_derivative_of_a_t_shirt_whose_hem_is_folded_up_stays_bounded():
+    model, cotton = fabric_scenes.shirt_over_table(), cloth.FABRICS["cotton"]
+    lying, times = fabric_scenes.dropped(model, cotton, "auto"), np.arange(120) / 60
+    points, share = np.asarray(lying.positions), fabric_scenes.ease(times / 1.3)[:, None]
+    starts = points[[(points @ [side, 0, 1]).argmax() for side in (-1, 1)]]
+
+    def pose(length):
+        way = share * jnp.array([[0, 0.05, -length]]) + np.sin(np.pi * share) * [0, 0.18, 0]
+        turn = share * [-np.pi, 0, 0]
+        grasps = [cloth.Grasp(x[None] + way, turn, 0.04, times < 1.4) for x in starts]
+        options = {"frames": 120, "solver": "auto", "derivative": "smooth"}
+        controls = cloth.Control(grasps=grasps)
+        return run(
+            model, cotton, fabric_scenes.TABLE, lying, controls=controls, **options
+        ).positions
+
+    slopes = np.asarray(jax.jvp(pose, (0.5,), (1.0,))[1])
+    sizes = np.sqrt(np.mean(np.sum(slopes**2, axis=2), axis=1))
+    print(f"The vertices' RMS slope peaks at {sizes.max():.2f}, and ends at {sizes[-1]:.2f}")
+    assert sizes[-1] > 0.2
+    assert sizes.max() < 3
 
 
 @LONG
