@@ -36,10 +36,12 @@ def fold_chunks(
 
         return lax.scan(visit, total, indices)[0]
 
-    # Each test is a round trip from an accelerator to the host, so there one skips many chunks.
-    group = sized(cpu=1, accelerator=math.isqrt(chunks))
+    # Each test is a round trip from an accelerator to the host.
     if chunks == 1 and sized(cpu=False, accelerator=True):
         return jax.checkpoint(chunk, prevent_cse=False)(total, jnp.int32(0))
+
+    # Most chunks are empty, so one test skips a group of them.
+    group = math.isqrt(chunks)
 
     def grouped(total: _Total, first: Array) -> _Total:
         return where_listed(chunk, total, first + jnp.arange(group, dtype=jnp.int32))

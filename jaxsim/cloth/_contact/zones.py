@@ -2,7 +2,8 @@
 
 A vertex moves in a straight line during a substep. So a pair cannot cross if a plane has its two
 features on opposite sides at both ends of that line. The vertices of any other pair are joined into
-a zone, which moves as one at its mean velocity. Zones grow until every pair is safe or inside one.
+a zone, which moves as one: at its mean velocity, or with the gripper that holds a part of it. Zones
+grow until every pair is safe or inside one.
 """
 
 from functools import reduce
@@ -14,7 +15,7 @@ from jax import Array, lax
 
 from jaxsim._activity import any_active
 from jaxsim._fusion import materialize
-from jaxsim._vectors import Vec3, rows_at
+from jaxsim._vectors import Vec3, columns_at, combine, rows_at
 from jaxsim.cloth._contact.chunks import add_at, repeat
 from jaxsim.cloth._contact.pairs import (
     PARTS,
@@ -26,6 +27,9 @@ from jaxsim.cloth._contact.pairs import (
     refresh,
 )
 from jaxsim.cloth._contact.rules import COINCIDENT, FLOOR
+
+# Held vertices leave a turn open if they lie at a point, within this in m², or nearly on a line.
+_POINT, _LINE = 1e-10, 1e-3
 
 
 class Guarded(NamedTuple):
@@ -52,35 +56,57 @@ def keep_apart(
     relative = Vec3(*jnp.where(used, stride - mean, 0))
     fastest = jnp.sqrt(materialize(relative.dot(relative)).max())
     risky = moves & ((2 * fastest > clearance) | is_stale(pairs, layers, positions + stride))
+    if pairs.missed is not None:
+        pairs = pairs._replace(missed=pairs.missed | risky)
+        return Guarded(jnp.zeros_like(motion), pairs, jnp.zeros_like(pairs.length))
 
     alone = jnp.zeros_like(motion, jnp.int32, mass.shape) + jnp.arange(len(mass), dtype=jnp.int32)
     first = pairs, alone, jnp.zeros_like(pairs.length)
     pairs, zones, forced = repeat(_grow, risky, first, (layers, mass, free, positions, motion))
     joined = lax.cond(
         any_active((zones != alone).any()),
-        lambda: _joined(zones, mass, free, motion) - motion,
+        lambda: _joined(zones, mass, free, positions, motion) - motion,
         lambda: jnp.zeros_like(motion),
     )
     return Guarded(joined, pairs, forced)
 
 
-def _joined(zones: Array, mass: Array, free: Array, motion: Array) -> Array:
-    """Each zone's mean motion, or that of its held vertices, which themselves go their own way."""
-    zeros = jnp.zeros_like(mass)
-    held, count = (
-        rows_at(add_at(zeros, zones, x.astype(mass.dtype)), zones) for x in (~free, free)
+def _joined(zones: Array, mass: Array, free: Array, positions: Array, motion: Array) -> Array:
+    """Each zone's mean motion, or the rigid one of its held vertices, which go their own way."""
+
+    def totals(*columns: Array) -> tuple[Array, ...]:
+        table = jnp.stack(columns, axis=1)
+        return columns_at(add_at(jnp.zeros_like(table), zones, table), zones)
+
+    held, count, borne, own = totals(
+        *(x.astype(mass.dtype) for x in (~free, free)), *(mass * x for x in (~free, free))
     )
-    weights = jnp.where((held > 0) & free, 0, mass)
-    total = rows_at(add_at(zeros, zones, weights), zones)
-    shares = weights / jnp.where(total > 0, total, 1)
-    mean = jnp.stack([rows_at(add_at(zeros, zones, shares * x), zones) for x in motion])
-    return jnp.where((free & (held + count > 1))[None], mean, motion)
+    total = jnp.where(held > 0, borne, own)
+    shares = jnp.where((held > 0) & free, 0, mass) / jnp.where(total > 0, total, 1)
+    means = totals(*(shares * x for x in (*positions, *motion)))
+    arm, mean = Vec3(*positions) - Vec3(*means[:3]), Vec3(*means[3:])
+    lever = arm * jnp.where(free, 0, shares)
+    moments = totals(
+        *lever.cross(Vec3(*motion) - mean), *(lever * arm.x), *(lever * arm.y), *(lever * arm.z)
+    )
+    turn = _turn(*(Vec3(*moments[i : i + 3]) for i in range(0, 12, 3)))
+    return jnp.where((free & (held + count > 1))[None], jnp.stack(mean + turn.cross(arm)), motion)
+
+
+def _turn(momentum: Vec3, x: Vec3, y: Vec3, z: Vec3) -> Vec3:
+    """The least rotation with this angular momentum, for second moments with the rows x, y, z."""
+    scale = -1 / (x.x + y.y + z.z + _POINT)
+    a, b, c = (
+        row * scale + Vec3(*unit) * (1 + _LINE)
+        for row, unit in ((x, (1, 0, 0)), (y, (0, 1, 0)), (z, (0, 0, 1)))
+    )
+    return combine([b.cross(c), c.cross(a), a.cross(b)], momentum * (-scale / a.dot(b.cross(c))))
 
 
 @jax.jit
 def _grow(state: tuple[Pairs, Array, Array], fixed: Any) -> tuple[Array, Any]:
     (pairs, zones, _), (layers, mass, free, positions, motion) = state, fixed
-    motion = _joined(zones, mass, free, motion)
+    motion = _joined(zones, mass, free, positions, motion)
     pairs = refresh(pairs, layers, positions, motion)
     size = pairs.rows.shape[-1]
 

@@ -84,6 +84,21 @@ def test_pieces_that_meet_at_any_speed_keep_their_sides_and_their_momentum():
         assert end[:64, 1].mean() < -0.2 * speed
 
 
+@SLOW
+def test_a_layer_that_is_crushed_between_held_ones_turns_with_them():
+    layers = (sheet(4, x, at=(0, 0.004 * (k - 1), 0)) for k, x in enumerate((0.1, 0.07, 0.09)))
+    held = [*range(16), *range(32, 48)]
+    model = cloth.build(joined(*layers), pinned=held, self_collision=True, thickness=0.004)
+    jaws = np.asarray(model.rest_positions[model.pinned])
+    pins = [jaws * [1, 1 - 0.75 * x, 1] for x in eased(10)]
+    pins += [Rotation.from_rotvec([0, 0, np.pi * x]).apply(pins[-1]) for x in eased(20)]
+    controls = cloth.Control(pin_positions=np.array(pins))
+    options = {"frames": 30, "substeps": 20, "controls": controls}
+    motion = run(model, cloth.Springs(0.2, 20.0), NO_GRAVITY, **options)
+    assert_never_crosses(model, motion)
+    assert not motion.diagnostics.forced.any()
+
+
 @LONG
 def test_a_sheet_that_is_wrung_through_three_turns_does_not_cross():
     mesh = geometry.grid_mesh(16, 31, size=(0.3, 0.6)).transformed(
