@@ -80,7 +80,9 @@ def main() -> None:
     for name, (material, solver, self_collision) in CASES.items():
         model = cloth.build(geometry.grid_mesh(64, 64), pinned=[0], self_collision=self_collision)
         given = jax.tree.map(lambda x: there(x.shape, x.dtype), (cloth.initial_state(model), model))
-        step = partial(cloth.step, material=material, world=cloth.World(), solver=solver)
+        step = partial(
+            cloth.step, material=material, world=cloth.World(), solver=solver, check=False
+        )
 
         def height(state: cloth.State, model: cloth.Model, step: partial = step) -> jax.Array:
             return step(model, state=state, substeps=SUBSTEPS)[0].positions[:, 1].sum()
