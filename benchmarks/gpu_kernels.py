@@ -35,7 +35,6 @@ CASES = {
     "`Springs`, with hinges": (cloth.Springs(0.2, 10.0, bending=1e-7), "xpbd", False),
     '`Fabric`, `solver="explicit"`': (FABRIC, "explicit", False),
     "`Fabric`, self-collision with nothing near": (FABRIC, "xpbd", True),
-    'The same with `solver="explicit"`': (FABRIC, "explicit", True),
     '`Fabric`, `solver="global"`': (FABRIC, "global", False),
 }
 

@@ -20,7 +20,7 @@ MODULES_ON_THE_HOST = {"debug", "fitting", "io", "testing", "viz"}
 QUICK = {"xpbd", "measures", "transforms", "control_flow", "indexing", "grids"}
 # The first two call cuSOLVER, and the network is laid out for all devices.
 NEED_A_GPU = {"resting_drape", "global_solve", "network"}
-LONG = {"colliders", "image", "layers", "xpbd"}
+LONG = {"colliders", "image", "xpbd"}
 
 
 def cases(names, quick):

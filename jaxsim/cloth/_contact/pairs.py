@@ -13,7 +13,6 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxsim._fusion import materialize
-from jaxsim._platform import sized
 from jaxsim._spatial.closest import closest_parameters
 from jaxsim._spatial.overlaps import Items, fold_pairs
 from jaxsim._vectors import Vec3, choose, greater, rows_at
@@ -29,10 +28,6 @@ _SLACK = 0.02
 _INTRUSION = 0.4
 # A pair that repeats another is listed only if it may come within this share of the thickness.
 _REPEATED = 0.92
-# Few scenes have more pairs than this for each vertex.
-_USUAL = 8
-# The share of its allowance by which a vertex may be expected to stray, in `refresh_ahead`.
-_FORESEEN = 0.5
 #: A pair's own thickness is a whole number of these parts of the model's.
 PARTS = 64
 
@@ -56,7 +51,6 @@ class Pairs(NamedTuple):
     strides: Array  # per substep
     age: Array
     horizon: Array
-    missed: Array | None = None  # in a block that must not branch, whether it should have
 
 
 class Closest(NamedTuple):
@@ -68,39 +62,26 @@ class Closest(NamedTuple):
 
 def no_pairs(features: Features, positions: Array) -> Pairs:
     """An empty list, which is already out of date."""
-    chunk = features.vertex_count * sized(cpu=1, accelerator=_USUAL)
-    chunk = min(max(chunk, 512), features.capacity)
+    chunk = min(max(features.vertex_count, 512), features.capacity)
     rows = jnp.zeros_like(positions, jnp.int32, (-(-features.capacity // chunk), 5, chunk))
     count, age = (jnp.zeros_like(positions, dtype, ()) for dtype in (jnp.int32, None))
     origins = jnp.full_like(positions, jnp.inf)
     return Pairs(rows, count, count, origins, jnp.zeros_like(positions), age, age)
 
 
-def is_stale(pairs: Pairs, layers: SelfContact, ends: Array, share: float = 1) -> Array:
+def is_stale(pairs: Pairs, layers: SelfContact, ends: Array) -> Array:
     """Whether a substep that `ends` there leaves the course on which the list holds."""
     (features, _, thickness, _), ends = lax.stop_gradient((layers, ends))
     astray = ends - pairs.origins - pairs.strides * jnp.minimum(pairs.age, pairs.horizon)
     error = Vec3(*jnp.where(features.used[None], astray, 0))
     allowed = (_SLACK * features.spacing.astype(ends.dtype) + (1 - _INTRUSION) * thickness) / 2
-    return materialize(error.dot(error)).max() > (share * allowed) ** 2
+    return materialize(error.dot(error)).max() > allowed**2
 
 
 def refresh(pairs: Pairs, layers: SelfContact, positions: Array, strides: Array) -> Pairs:
     """`pairs` for a substep from `positions` by `strides`."""
     stale = is_stale(pairs, layers, positions + strides)
-    if pairs.missed is not None:
-        return pairs._replace(missed=pairs.missed | stale)
     return repeat(_search, stale, pairs, (layers, positions, strides))
-
-
-def refresh_ahead(
-    pairs: Pairs, layers: SelfContact, positions: Array, strides: Array, substeps: int
-) -> Pairs:
-    """`pairs` that are likely to last for the next `substeps`."""
-    later = pairs._replace(age=pairs.age + substeps)
-    stale = is_stale(later, layers, positions + substeps * strides, _FORESEEN)
-    pairs = repeat(_search, stale, pairs, (layers, positions, strides))
-    return pairs._replace(age=jnp.where(stale, 0, pairs.age))
 
 
 def corner_columns(table: Sequence[Array], vertices: Array) -> list[list[Array]]:

@@ -56,9 +56,6 @@ def keep_apart(
     relative = Vec3(*jnp.where(used, stride - mean, 0))
     fastest = jnp.sqrt(materialize(relative.dot(relative)).max())
     risky = moves & ((2 * fastest > clearance) | is_stale(pairs, layers, positions + stride))
-    if pairs.missed is not None:
-        pairs = pairs._replace(missed=pairs.missed | risky)
-        return Guarded(jnp.zeros_like(motion), pairs, jnp.zeros_like(pairs.length))
 
     alone = jnp.zeros_like(motion, jnp.int32, mass.shape) + jnp.arange(len(mass), dtype=jnp.int32)
     first = pairs, alone, jnp.zeros_like(pairs.length)

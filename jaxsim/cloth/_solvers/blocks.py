@@ -17,8 +17,6 @@ from jax.typing import ArrayLike
 
 from jaxsim.cloth._contact.colliders.base import Instant
 from jaxsim.cloth._contact.contacts import Candidates, Exchange, Solid
-from jaxsim.cloth._contact.pairs import Pairs
-from jaxsim.cloth._contact.speculation import speculate
 from jaxsim.cloth._solvers.base import Frame, Motion
 from jaxsim.cloth._wind import wind_forces
 
@@ -187,28 +185,20 @@ def in_blocks(
 
     @partial(jax.checkpoint, prevent_cse=False)
     def each(before: tuple[Motion, Any], ticks: Tick) -> tuple[tuple[Motion, Any], Array | None]:
-        motion = before[0]
+        motion, memory = before
         begun = jnp.zeros_like(system.dt) if ticks.progress is None else ticks.progress[0]
         instant = Instant(motion.anchor, motion.offsets, begun)
         solids = contacts.solids(motion.exchange, instant, system.dt)
         found = contacts.find(solids, motion.pairs, motion.velocities, length * system.dt)
         inside = contacts.count_inside(solids, found, system.free)
 
-        def attempt(pairs: Pairs | None) -> tuple[Pairs | None, tuple[Motion, Any]]:
-            start = Block(frame, before[0], ticks, begun, found._replace(pairs=pairs))
-            after, memory = block(start, before[1])
-            return after.pairs, (after._replace(pairs=None), memory)
-
-        course = motion.anchor + motion.offsets, motion.velocities * system.dt, length
-        pairs, (motion, memory) = speculate(attempt, contacts.layers, motion.pairs, *course)
+        motion, memory = block(Block(frame, motion, ticks, begun, found), memory)
 
         anchor, velocities = motion.anchor + motion.offsets, motion.velocities
         rounding = lax.stop_gradient(motion.offsets - (anchor - motion.anchor))
         if smoothing is not None:
             velocities = smoothing.damped(anchor, velocities, length, 1 / substeps)
-        motion = motion._replace(
-            anchor=anchor, offsets=rounding, velocities=velocities, pairs=pairs
-        )
+        motion = motion._replace(anchor=anchor, offsets=rounding, velocities=velocities)
         return (motion, memory), inside
 
     (motion, memory), inside = lax.scan(each, (motion, memory), ticks)
