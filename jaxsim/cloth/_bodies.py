@@ -70,7 +70,7 @@ class Body:
         centre = solid.kind._hull(solid).centre
 
         def origin(position: Array, rotation: Array) -> Array:
-            return position - jnp.sum(_rotations.matrix(rotation) * centre[None], axis=1)
+            return position - _rotations.applied(_rotations.matrix(rotation), centre)
 
         places = jnp.vectorize(origin, signature="(3),(3)->(3)")(state.position, state.rotation)
         pose = {solid.kind._origin: places, "rotation": state.rotation}
@@ -103,7 +103,7 @@ def checked_body(name: str, body: Any, thickness: Array) -> CheckedBody:
         inertia = mass * (jnp.trace(hull.spread) * jnp.eye(3, dtype=dtype) - hull.spread)
     else:
         inertia = _checked_inertia(f"{name}.inertia", body.inertia, dtype)
-    shift = jnp.sum(_rotations.matrix(form["rotation"]) * hull.centre[None], axis=1)
+    shift = _rotations.applied(_rotations.matrix(form["rotation"]), hull.centre)
     start = BodyState(
         form[solid.kind._origin] + shift,
         form["rotation"],

@@ -46,6 +46,11 @@ def times(left: Array, right: Array) -> Array:
     return sum(left[:, k, None] * right[None, k] for k in range(3))  # type: ignore[return-value]
 
 
+def applied(matrix: Array, vector: Array) -> Array:
+    """A 3×3 matrix times one vector."""
+    return jnp.sum(matrix * vector[None], axis=1)
+
+
 def between(start: Array, end: Array) -> Array:
     """The shortest rotation that, applied after `start`, gives `end`."""
     return of_quaternion(product(quaternion(end), quaternion(-start)))

@@ -84,6 +84,14 @@ def refresh(pairs: Pairs, layers: SelfContact, positions: Array, strides: Array)
     return repeat(_search, stale, pairs, (layers, positions, strides))
 
 
+def relative_strides(features: Features, strides: Array) -> tuple[Array, Array]:
+    """Without the motion that all vertices share, which brings none together, and the longest."""
+    used = features.used[None]
+    mean = jnp.where(used, strides, 0).sum(axis=1, keepdims=True) / used.sum(dtype=strides.dtype)
+    relative = jnp.where(used, strides - mean, 0)
+    return relative, jnp.sqrt(materialize(Vec3(*relative).dot(Vec3(*relative))).max())
+
+
 def corner_columns(table: Sequence[Array], vertices: Array) -> list[list[Array]]:
     """For each row of `vertices`, every column of per-vertex values at them."""
     # XLA:CPU vectorises a gather of single numbers, but not one of short rows.
@@ -112,13 +120,8 @@ def closest(corners: Sequence[Vec3], edges: Array) -> Closest:
 def _search(old: Pairs, fixed: tuple[SelfContact, Array, Array]) -> tuple[Array, Pairs]:
     (features, rest, thickness, _), positions, strides = fixed
     spacing = features.spacing.astype(positions.dtype)
-    used, (chunks, _, chunk) = features.used[None], old.rows.shape
-    # Motion that all vertices share brings none together.
-    relative = jnp.where(used, strides, 0)
-    relative = jnp.where(
-        used, relative - relative.sum(axis=1, keepdims=True) / used.sum(dtype=strides.dtype), 0
-    )
-    fastest = jnp.sqrt(materialize(Vec3(*relative).dot(Vec3(*relative))).max())
+    chunks, _, chunk = old.rows.shape
+    relative, fastest = relative_strides(features, strides)
     horizon = jnp.clip(jnp.floor(_FARTHEST * spacing / (fastest + 1e-12)), 1, _HORIZON)
     table = materialize([*positions, *relative * horizon])
     reach = thickness + _SLACK * spacing

@@ -31,7 +31,7 @@ class Rigid(NamedTuple):
     @staticmethod
     def of(body: CheckedBody, state: BodyState) -> "Rigid":
         basis, still = _rotations.matrix(state.rotation), jnp.zeros_like(state.position)
-        momentum = _applied(_turned(basis, body.inertia), state.angular_velocity)
+        momentum = _rotations.applied(_turned(basis, body.inertia), state.angular_velocity)
         quaternion = _rotations.quaternion(state.rotation)
         return Rigid(state.position, still, state.velocity, still, quaternion, momentum)
 
@@ -70,7 +70,7 @@ class Moving(NamedTuple):
 
     @property
     def spin(self) -> Array:
-        return _applied(self.mobility, self.rigid.momentum)
+        return _rotations.applied(self.mobility, self.rigid.momentum)
 
     def state(self) -> BodyState:
         rotation = _rotations.of_quaternion(self.rigid.quaternion)
@@ -86,7 +86,9 @@ class Moving(NamedTuple):
 
     def response(self, impulse: Array) -> Array:
         """The change of its velocity and its spin."""
-        return jnp.stack([impulse[0] / self.body.mass, _applied(self.mobility, impulse[1])])
+        return jnp.stack(
+            [impulse[0] / self.body.mass, _rotations.applied(self.mobility, impulse[1])]
+        )
 
     def advanced(self, dt: Array) -> Rigid:
         def turned(by: Array) -> Array:
@@ -160,10 +162,6 @@ def meet(
 def _at(arms: Array, twist: Array) -> Array:
     """The velocities of points, from a `(2, 3)` velocity and spin."""
     return twist[0][:, None] + jnp.cross(twist[1][:, None], arms, axis=0)
-
-
-def _applied(matrix: Array, vector: Array) -> Array:
-    return jnp.sum(matrix * vector[None], axis=1)
 
 
 def _turned(basis: Array, tensor: Array) -> Array:

@@ -25,6 +25,7 @@ from jaxsim.cloth._contact.pairs import (
     corner_columns,
     is_stale,
     refresh,
+    relative_strides,
 )
 from jaxsim.cloth._contact.rules import COINCIDENT, FLOOR
 
@@ -51,10 +52,8 @@ def keep_apart(
     moves: Array,
 ) -> Guarded:
     """For a substep by `motion`, if it `moves` anything. All pairs start with this `clearance`."""
-    used, stride = layers.features.used[None], lax.stop_gradient(motion)
-    mean = jnp.where(used, stride, 0).sum(axis=1, keepdims=True) / used.sum(dtype=stride.dtype)
-    relative = Vec3(*jnp.where(used, stride - mean, 0))
-    fastest = jnp.sqrt(materialize(relative.dot(relative)).max())
+    stride = lax.stop_gradient(motion)
+    fastest = relative_strides(layers.features, stride)[1]
     risky = moves & ((2 * fastest > clearance) | is_stale(pairs, layers, positions + stride))
 
     alone = jnp.zeros_like(motion, jnp.int32, mass.shape) + jnp.arange(len(mass), dtype=jnp.int32)
