@@ -74,9 +74,8 @@ def _joined(zones: Array, mass: Array, free: Array, positions: Array, motion: Ar
         table = jnp.stack(columns, axis=1)
         return columns_at(add_at(jnp.zeros_like(table), zones, table), zones)
 
-    held, count, borne, own = totals(
-        *(x.astype(mass.dtype) for x in (~free, free)), *(mass * x for x in (~free, free))
-    )
+    kinds = [x.astype(mass.dtype) for x in (~free, free)]
+    held, count, borne, own = totals(*kinds, *(mass * x for x in kinds))
     total = jnp.where(held > 0, borne, own)
     shares = jnp.where((held > 0) & free, 0, mass) / jnp.where(total > 0, total, 1)
     means = totals(*(shares * x for x in (*positions, *motion)))
