@@ -10,3 +10,5 @@ MAX_PLAYER_NUMBERS = 2**24
 MAX_CONTACTS = 2**27
 #: In a frame, unless the user gives a count. More would take very long, and suggests wrong units.
 MAX_SUBSTEPS = 100_000
+#: The video files that are read.
+MOVIE_SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi")

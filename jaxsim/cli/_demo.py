@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="film a flag instead, and recover its fabric and the wind from the frames",
     )  # fmt: skip
     for name in _VIDEO_OPTIONS:
-        group.add_argument(f"--{name}", **_fit_video.OPTIONS[name])
+        group.add_argument(f"--{name}", **(_fit_video.OPTIONS | _fit_video.RENDER_OPTIONS)[name])
 
 
 def run(options: argparse.Namespace) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from jaxsim import fitting
+from jaxsim._limits import MOVIE_SUFFIXES
 from jaxsim.cli import (
     _capture,
     _contact,
@@ -22,7 +23,7 @@ SUMMARY = "Fit a fabric's parameters to tracked points of a cloth, point clouds 
 _KINDS = {
     "tracks": (_fit_tracks, "a trajectory"),
     "clouds": (_fit_clouds, "a folder of point clouds or a table of them"),
-    "video": (_fit_video, "a folder of frames"),
+    "video": (_fit_video, "a video"),
 }
 _HELP = (
     "More options: `--help tracks`, `--help clouds` or `--help video` adds those of one kind of "
@@ -44,7 +45,8 @@ _SEARCH: dict[str, dict[str, Any]] = {
     "parameters": {
         "type": _values.names, "metavar": "NAMES",
         "help": f"what to fit, of {', '.join(fitting.PARAMETERS)} (default: stretch,bending; for "
-        "clouds also air or drag, and with --hold delay,grip,camera; for a video also any wind)",
+        "clouds also air or drag, and with --hold delay,grip,camera; for a video also "
+        "shear and any wind)",
     },
     "fps": {
         "type": _values.number(0.1, 1e5),
@@ -68,6 +70,7 @@ _GROUPS = (
     _Group("units and axes", ("tracks", "clouds"), _capture.POINT_OPTIONS),
     _Group("a folder's frames", ("clouds", "video"), _capture.FOLDER_OPTIONS),
     *(_Group(kind, (kind,), module.OPTIONS) for kind, (module, _) in _KINDS.items()),
+    _Group("a video of a known scene, to be rendered", ("video",), _fit_video.RENDER_OPTIONS),
 )
 
 
@@ -79,8 +82,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "recording",
         metavar="RECORDING",
         help="tracks: a trajectory.npz from drape, or your own .npz or .npy of positions. Clouds: "
-        "a folder of them, or a CSV file with one on each row. A video: a folder of frames or "
-        "masks, with --camera or a camera.json in it",
+        "a folder of them, or a CSV file with one on each row. A video: a file such as an .mp4, "
+        "or a folder of frames or masks with --camera or a camera.json in it",
     )
     group = parser.add_argument_group("fit")
     for name, keywords in _SEARCH.items():
@@ -117,8 +120,8 @@ class _Help(argparse.Action):
 
 def _kind(options: argparse.Namespace) -> str:
     path = Path(options.recording)
-    if options.camera:
-        return "video"  # if it is a file, its loader says how to make a folder of frames
+    if options.camera or options.with_masks or path.suffix.lower() in MOVIE_SUFFIXES:
+        return "video"
     if not path.is_dir():
         return "clouds" if path.suffix.lower() in (".csv", ".tsv", ".txt") else "tracks"
     described = any(file.name.lower() == "camera.json" for file in path.iterdir())

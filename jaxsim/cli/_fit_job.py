@@ -151,7 +151,7 @@ class Job:
 
     def _as_given(self, found: fitting.FittedParameter) -> fitting.FittedParameter:
         """A vector in the axes of the user's files."""
-        if not np.ndim(found.value):
+        if not np.ndim(found.value) or self.capture.up == "y":
             return found
         upright = self.capture.upright
         return replace(

@@ -23,8 +23,12 @@ def show(fit: fitting.Fit, truth: Mapping[str, float] | None = None) -> None:
         f"{'':19}{'guess':>11}{'fitted':>11}" + f"{'true':>11}{'error':>9}" * bool(truth),
         " uncertainty",
     )
+    nuisances = fit.nuisances if isinstance(fit, fitting.FootageFit) else ()
     for name, found in fit.parameters.items():
-        print(*_rows(name, found, truth[name] if truth else None), sep="\n")
+        if name not in nuisances:
+            print(*_rows(name, found, (truth or {}).get(name), bool(truth)), sep="\n")
+    if nuisances:
+        print(f"Also fitted, and listed in fabric.json: {', '.join(nuisances)}.")
     known = [(name, getattr(fit.fabric, name), unit) for name, unit in _TAKEN_AS_KNOWN.items()]
     listed = ", ".join(
         f"{name} {np.mean(value):g} {unit}"
@@ -58,19 +62,23 @@ def save(folder: Path, fit: fitting.Fit) -> None:
         _label(name, x): x.history for name, x in fit.parameters.items() if x.history.ndim == 1
     }
     label, unit, scale = _measure(fit)
-    title = label + f",{unit}" * bool(unit)
+    title = label + f", {unit.strip()}" * bool(unit)
     viz.plot_losses(scale * fit.errors, label=title, parameters=curves).save(losses)
 
 
 def _measure(fit: fitting.Fit) -> tuple[str, str, float]:
     """What its error is, the unit to show it in, and the factor to that unit."""
+    if isinstance(fit, fitting.FootageFit):
+        return "miss in the picture", "% of the cloth's size", 100.0
     if isinstance(fit, fitting.VideoFit):
         return "miss of a pixel", "", 1.0
     source = "points" if isinstance(fit, fitting.CloudFit) else "recording"
     return f"distance from the {source}", " mm", 1e3
 
 
-def _rows(name: str, found: fitting.FittedParameter, true: float | None) -> Iterator[str]:
+def _rows(
+    name: str, found: fitting.FittedParameter, true: float | None, compared: bool
+) -> Iterator[str]:
     """One for each number of a parameter."""
     axes = np.ndim(found.value)
     relative = not (axes or name in ("delay", "heading") or name.endswith("stiffening"))
@@ -82,7 +90,7 @@ def _rows(name: str, found: fitting.FittedParameter, true: float | None) -> Iter
         if not found.determined:
             doubt = "not determined" + f" ({doubt})" * bool(not relative and deviation < math.inf)
         axis = f" {'xyz'[i % 3]}" * (axes > 0) + str(i // 3 + 1) * (axes > 1)
-        error = f" {true:{style}}{value / true - 1:+9.1%}" if true else ""
+        error = f" {true:{style}}{value / true - 1:+9.1%}" if true else " " * 20 * compared
         yield f"{_label(name + axis, found):19} {guess:{style}} {value:{style}}{error}  {doubt}"
 
 

@@ -57,8 +57,8 @@ def load_scene(
         raise ValueError("--light and --intensity describe one light. Give both, or neither.")
     if options.light is None and options.ambient is None:
         raise ValueError(
-            "Colour frames need the lighting that they were taken in. Give --ambient, or --light "
-            "and --intensity; or fit masks of the cloth, with --masks."
+            "To be rendered, colour frames need the lighting that they were taken in. Give "
+            "--ambient, or --light and --intensity; or leave out every option of a known scene."
         )
     if options.ground_albedo and chosen["ground"] is None:
         raise ValueError("--ground-albedo needs a ground. Add --ground HEIGHT.")

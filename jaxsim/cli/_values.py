@@ -4,6 +4,7 @@ import math
 import re
 from argparse import ArgumentTypeError
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -50,6 +51,15 @@ def vector(text: str) -> list[float]:
             f"must be three finite numbers, such as 3,0,-1, but it is {text!r}"
         ) from None
     return [x, y, z]
+
+
+def span(text: str) -> tuple[float, float]:
+    """A time and a later one, such as `1.5,3`."""
+    with suppress(ValueError, ArgumentTypeError):
+        start, end = map(number(0, at_low=True), text.split(","))
+        if start < end:
+            return start, end
+    raise ArgumentTypeError(f"must be a time and a later one, such as 1.5,3, but it is {text!r}")
 
 
 def colour(text: str) -> list[float]:

@@ -1,12 +1,13 @@
 """Whole fitting jobs."""
 
-from jaxsim.fitting._experiment import Experiment, Hold
+from jaxsim.fitting._experiment import Disturbance, Experiment, Hold
 from jaxsim.fitting._film import film
 from jaxsim.fitting._from_clouds import CloudFit, fabric_from_clouds
 from jaxsim.fitting._from_tests import MeasuredFabric, fabric_from_tests
 from jaxsim.fitting._from_tracks import FabricFit, fabric_from_trajectory
-from jaxsim.fitting._from_video import VideoFit, fabric_from_video
+from jaxsim.fitting._from_video import FootageFit, VideoFit, fabric_from_video
 from jaxsim.fitting._prediction import Comparison, compare, predict
+from jaxsim.fitting._reconstruct import Reconstruction, reconstruct, upwards
 from jaxsim.fitting._result import Fit, FittedParameter
 from jaxsim.fitting._scaling import rescaled
 from jaxsim.fitting._simulators.strips import SimulatedCurve, simulate_tests
@@ -17,12 +18,15 @@ __all__ = [
     "PARAMETERS",
     "CloudFit",
     "Comparison",
+    "Disturbance",
     "Experiment",
     "FabricFit",
     "Fit",
     "FittedParameter",
+    "FootageFit",
     "Hold",
     "MeasuredFabric",
+    "Reconstruction",
     "SimulatedCurve",
     "VideoFit",
     "compare",
@@ -33,7 +37,9 @@ __all__ = [
     "film",
     "load_experiment",
     "predict",
+    "reconstruct",
     "rescaled",
     "save_experiment",
     "simulate_tests",
+    "upwards",
 ]

@@ -52,7 +52,9 @@ def solve(
 
     with progress_bar(steps, "step", shown=progress, done=resumed) as bar:
         first = problem.whole(origin)
-        last = restored(problem, search) if resumed or search.sites else first
+        if problem.opening is not None and not (resumed or search.sites):
+            search = Progress((origin, problem.opening), (error(first) ** 2,))
+        last = restored(problem, search) if search.losses or search.sites else first
         descent = descend(problem, search, last, first)
         try:
             while not search.finished and len(search.losses) < steps:
@@ -81,7 +83,7 @@ def solve(
         after=last.run.values,
     )
     troubles = [*motion_troubles(fit.experiment, last.run.report)]
-    troubles += _undetermined(unknowns, last.point, doubts)
+    troubles += _undetermined(problem, last.point, doubts)
     if reason == "completed":
         reached = f", and had reached {len(last.lags)} of the {frames} frames"
         partly = reached * (len(last.lags) < frames)
@@ -108,12 +110,13 @@ def _parameters(
     return parameters
 
 
-def _undetermined(unknowns: Unknowns, point: np.ndarray, doubts: Uncertainty) -> Iterator[str]:
+def _undetermined(problem: Problem, point: np.ndarray, doubts: Uncertainty) -> Iterator[str]:
+    unknowns = problem.unknowns
     for name in unknowns.names:
         own = unknowns.owners == name
         if abs(point[own]).max() > 0.99 * REACH:
             yield f"{name} ended as far from its guess as the search goes."
-        if len(loose := np.flatnonzero(own & ~doubts.determined)):
+        if name not in problem.nuisances and len(loose := np.flatnonzero(own & ~doubts.determined)):
             partners = [doubts.partners[i] for i in loose if doubts.partners[i] is not None]
             why = "very different values fit about as well"
             widest, scale = (

@@ -47,6 +47,34 @@ class Hold:
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, kw_only=True)
+class Disturbance:
+    """What happened in one take alone: a start that was not quite the one given, and gusts.
+
+    Attributes:
+        shapes: `(k, n, 3)` smooth ways in which the start may differ.
+        pose: How far it does in each, in m.
+        velocity: How fast it moves in each, in m/s.
+        gusts: `(waves, 2)`, in m/s along x and z. Row i is the amplitude of a cosine that makes
+            i + 1 half turns during `window`. So they add nothing to the mean wind.
+        window: The first and last times of the take, on the cloth's clock.
+    """
+
+    shapes: np.ndarray
+    pose: np.ndarray
+    velocity: np.ndarray
+    gusts: np.ndarray
+    window: np.ndarray
+
+    def gust(self, time: Numbers) -> Array:
+        """What is added to the wind at one time."""
+        share = jnp.clip((time - self.window[0]) / (self.window[1] - self.window[0]), 0, 1)
+        turns = jnp.arange(1, len(self.gusts) + 1, dtype=share.dtype)
+        level = jnp.sum(jnp.cos(np.pi * share * turns)[:, None] * self.gusts, axis=0)
+        return jnp.insert(level, 1, 0)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, kw_only=True)
 class Experiment:
     """A cloth in its rig, as a fit leaves it. `predict` runs it with another gripper path.
 
@@ -62,6 +90,11 @@ class Experiment:
         camera_shift: How far the camera puts the point `camera_pivot` from where it is, in m.
         camera_turn: How it turns the scene about that point: the axis times the angle.
         camera_pivot: A point in the middle of the scene.
+        camera_zoom: A video camera's true focal length over the one given. It is also that much
+            farther away, so the scene only looks that much shallower along `camera_axis`.
+        camera_axis: The direction in which that camera looks.
+        lead: For how many seconds the cloth had been moving from its start at the first frame.
+        disturbance: What `predict` leaves out, since it was particular to the fitted take.
         solver: As in `cloth.rollout`.
         tolerance: The stiffness error that the number of substeps aims for.
     """
@@ -77,6 +110,10 @@ class Experiment:
     camera_shift: Numbers = (0.0, 0.0, 0.0)
     camera_turn: Numbers = (0.0, 0.0, 0.0)
     camera_pivot: Numbers = (0.0, 0.0, 0.0)
+    camera_zoom: float = 1.0
+    camera_axis: Numbers = (0.0, 0.0, 0.0)
+    lead: float = 0.0
+    disturbance: Disturbance | None = None
     solver: Solver = field(default="auto", metadata={"static": True})
     tolerance: float = 0.02
 
@@ -101,14 +138,37 @@ def first_state(experiment: Experiment, poses: list[tuple[Array, Array, Array]])
         shares = jnp.stack(weights) / jnp.stack(weights).sum(axis=0, keepdims=True)
         blend = jnp.sum(shares * jnp.stack(carried), axis=0)
         start = replace(start, positions=blend)
+    if (own := experiment.disturbance) is not None:
+        pose, velocity = (
+            jnp.sum(x[:, None, None] * own.shapes, axis=0) for x in (own.pose, own.velocity)
+        )
+        start = replace(
+            start, positions=start.positions + pose, velocities=start.velocities + velocity
+        )
     return replace(start, grips=tuple(grips) or None)
+
+
+def world_at(experiment: Experiment, time: Array) -> cloth.World:
+    """With the gust of that time. It traces."""
+    world, own = experiment.world, experiment.disturbance
+    if own is None or not len(own.gusts):
+        return world
+    air: Any = world.wind if isinstance(world.wind, cloth.Wind) else cloth.Wind(world.wind)  # type: ignore[arg-type]
+    return replace(world, wind=replace(air, velocity=jnp.asarray(air.velocity) + own.gust(time)))
 
 
 def as_seen(experiment: Experiment, positions: np.ndarray) -> np.ndarray:
     """Where the camera puts these points, with the error of its pose."""
     pivot = np.asarray(experiment.camera_pivot)
     turned = (positions - pivot) @ rotation_matrix(experiment.camera_turn).T
-    return (turned + pivot + experiment.camera_shift).astype(positions.dtype)
+    moved = (turned + experiment.camera_shift) @ foreshortening(experiment)
+    return (moved + pivot).astype(positions.dtype)
+
+
+def foreshortening(experiment: Experiment) -> np.ndarray:
+    """The symmetric matrix by which a wrong focal length distorts the scene."""
+    axis = np.asarray(experiment.camera_axis)
+    return np.eye(3) + (1 / experiment.camera_zoom - 1) * np.outer(axis, axis)
 
 
 def rotation_matrix(rotation: Any) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -44,7 +44,7 @@ def predict(
 
     The motion is as the fit's camera would record it: its times are the path's plus the delay, and
     its positions have the error of the camera's pose. For the motion itself, replace the
-    experiment's `delay`, `camera_shift` and `camera_turn` with zeros.
+    experiment's `delay`, `camera_shift` and `camera_turn` with zeros, and its `camera_zoom` with 1.
 
     Args:
         experiment: From `Fit.experiment` or `load_experiment`.
@@ -69,6 +69,7 @@ def predict(
         )
     if fault := empty_grip(experiment, grippers, begin):
         raise ValueError(fault)
+    experiment = replace(experiment, disturbance=None)
     schedule = Schedule.even(experiment, begin)
     motion = simulate(experiment, Drive(grippers), schedule, np.array([end]))
     for trouble in motion_troubles(experiment, motion.report):

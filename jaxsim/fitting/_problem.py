@@ -75,6 +75,10 @@ class Problem(NamedTuple):
     observations: Observations
     #: The deviation of a weak prior about the guess, which holds what the recording does not.
     prior: float = 1.5
+    #: The point to take as the first step, if a coarse search has found a better than the guess.
+    opening: np.ndarray | None = None
+    #: Unknowns that nobody asked for, and of whose doubts nobody is warned.
+    nuisances: tuple[str, ...] = ()
 
     def site(self, point: np.ndarray, lags: np.ndarray, earlier: Any = None) -> Site:
         return Site(point, lags, self.simulator.schedule(self.unknowns.experiment(point), earlier))

@@ -14,14 +14,15 @@ import numpy as np
 
 from jaxsim import _atomic, cloth, geometry
 from jaxsim._checks import Numbers
-from jaxsim.fitting._experiment import Experiment, Hold
+from jaxsim.fitting._experiment import Disturbance, Experiment, Hold
 
-_FORMAT, _VERSION = "jaxsim.experiment", 1
+_FORMAT, _VERSION = "jaxsim.experiment", 2
 #: The only classes that a file can name.
 _KINDS: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
-        *(Experiment, Hold, geometry.Mesh, cloth.Fabric, cloth.World, cloth.Wind, cloth.State),
+        *(Experiment, Hold, Disturbance, geometry.Mesh),
+        *(cloth.Fabric, cloth.World, cloth.Wind, cloth.State),
         *(getattr(cloth, name) for name in cloth.__all__ if re.fullmatch(".+Collider", name)),
     )
 }

@@ -12,7 +12,7 @@ from jax.tree_util import Partial
 
 from jaxsim import _checks, cloth
 from jaxsim._checks import known_zero
-from jaxsim.fitting._experiment import Experiment, rotation_matrix
+from jaxsim.fitting._experiment import Experiment, as_seen, foreshortening, rotation_matrix
 from jaxsim.fitting._scaling import ALONG_GRAIN, followers
 from jaxsim.fitting._simulators.motion import Motion, Variation
 
@@ -190,7 +190,8 @@ def _of_view(name: str, unit: str, scale: float, slopes: Callable[..., np.ndarra
 
 
 def _turned(experiment: Experiment, vectors: np.ndarray) -> np.ndarray:
-    return vectors @ rotation_matrix(experiment.camera_turn).T.astype(vectors.dtype)
+    matrix = foreshortening(experiment) @ rotation_matrix(experiment.camera_turn)
+    return vectors @ matrix.T.astype(vectors.dtype)
 
 
 def delay_slopes(experiment: Experiment, motion: Motion, times: np.ndarray) -> np.ndarray:
@@ -198,7 +199,8 @@ def delay_slopes(experiment: Experiment, motion: Motion, times: np.ndarray) -> n
 
 
 def _shift_slopes(experiment: Experiment, motion: Motion, times: np.ndarray) -> np.ndarray:
-    return np.broadcast_to(np.eye(3)[:, None], (len(times), 3, *motion.positions.shape[1:]))
+    shape = len(times), 3, *motion.positions.shape[1:]
+    return np.broadcast_to(foreshortening(experiment)[:, None], shape)
 
 
 def _turn_slopes(experiment: Experiment, motion: Motion, times: np.ndarray) -> np.ndarray:
@@ -206,7 +208,35 @@ def _turn_slopes(experiment: Experiment, motion: Motion, times: np.ndarray) -> n
 
     skew = partial(np.cross, np.eye(3))
     slopes = [expm_frechet(skew(experiment.camera_turn), skew(axis))[1] for axis in np.eye(3)]
-    return np.einsum("kij,fnj->fkni", slopes, motion.at(times) - experiment.camera_pivot)
+    arms = motion.at(times) - experiment.camera_pivot
+    return np.einsum("kij,fnj->fkni", foreshortening(experiment) @ np.array(slopes), arms)
+
+
+def _zoom_slopes(experiment: Experiment, motion: Motion, times: np.ndarray) -> np.ndarray:
+    axis, zoom = np.asarray(experiment.camera_axis), experiment.camera_zoom
+    depths = (as_seen(experiment, motion.at(times)) - experiment.camera_pivot) @ axis
+    return -depths[:, None, :, None] * axis / zoom
+
+
+def _lead_slopes(experiment: Experiment, motion: Motion, times: np.ndarray) -> np.ndarray:
+    return -delay_slopes(experiment, motion, times)
+
+
+def _of_disturbance(name: str, unit: str, scale: float) -> Unknown:
+    def set(experiment: Experiment, value: Any) -> Experiment:
+        assert experiment.disturbance is not None
+        return replace(experiment, disturbance=replace(experiment.disturbance, **{name: value}))
+
+    return Unknown(unit, lambda experiment: getattr(experiment.disturbance, name), set, scale)
+
+
+def _tilted(experiment: Experiment, tilt: Any) -> Experiment:
+    """With its gravity turned towards x and z."""
+    xp = jnp if _checks.is_traced((tilt, experiment.world.gravity)) else np
+    gravity = xp.asarray(experiment.world.gravity, dtype=tilt.dtype)
+    size = xp.linalg.norm(gravity)
+    turned = gravity + size * xp.stack([tilt[0], 0 * tilt[0], tilt[1]])
+    return _in_world(experiment, gravity=turned * (size / xp.linalg.norm(turned)))
 
 
 STIFFENINGS = ("stiffening", "warp_stiffening", "weft_stiffening", "shear_stiffening")
@@ -231,6 +261,15 @@ TABLE: dict[str, Unknown] = {
 }
 #: What `parameters` may name.
 PARAMETERS = (*TABLE, "grip", "camera")
+# Only footage has these, and always has them unless they are said to be known.
+TABLE |= {
+    "camera_zoom": _of_view("camera_zoom", "", 0.05, _zoom_slopes),
+    "tilt": Unknown("rad", lambda _: np.zeros(2), _tilted, 0.03),
+    "lead": _of_view("lead", "s", 0.1, _lead_slopes),
+    "start_pose": _of_disturbance("pose", "m", 0.02),
+    "start_velocity": _of_disturbance("velocity", "m/s", 0.15),
+    "gusts": _of_disturbance("gusts", "m/s", 0.3),
+}
 Rows: TypeAlias = tuple[tuple[str, Unknown], ...]
 
 
@@ -263,7 +302,7 @@ def expanded(parameters: Sequence[str], experiment: Experiment) -> tuple[str, ..
         "camera": ("camera_shift", "camera_turn"),
     }
     names = tuple(name for each in given for name in groups.get(each, (each,)))
-    if not names or len(set(names) & set(TABLE)) != len(names):
+    if not names or len(set(names) & set(PARAMETERS)) != len(names):
         raise ValueError(
             f"parameters must name one or more of {', '.join(PARAMETERS)}, each once, but it is "
             f"{', '.join(map(str, given)) or 'empty'}."

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,14 +12,14 @@ import numpy as np
 
 import jaxsim
 from jaxsim import _checks
+from jaxsim._blocks import averaged
 from jaxsim._checks import Numbers
 from jaxsim._files.errors import ContentError, FilePath, errors_with_path
 from jaxsim.io._cameras import CameraFile, read_camera_file
-from jaxsim.io._folder import frame_files, frame_numbers, times_file
-from jaxsim.io._images import load_image
+from jaxsim.io._clip import Clip
 from jaxsim.io._lookup import find_file
 from jaxsim.io._masks import Palette
-from jaxsim.io._times import check_increasing, frame_times, ticks
+from jaxsim.io._times import check_increasing
 from jaxsim.io._undistortion import Undistortion
 
 if TYPE_CHECKING:
@@ -28,19 +28,8 @@ if TYPE_CHECKING:
 #: Of all frames together, as they are kept. In colour they take 1.5 GiB.
 MAX_VIDEO_PIXELS = 2**27
 
-_SUFFIXES = (
-    ".png",
-    ".jpg",
-    ".jpeg",
-    ".exr",
-    ".hdr",
-    ".tif",
-    ".tiff",
-    ".webp",
-    ".bmp",
-    ".ppm",
-    ".pgm",
-)
+# Times within this many seconds of a span's end are at it.
+_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,11 +41,14 @@ class Video:
             the share of each pixel in which the cloth is seen, from 0 to 1.
         camera: One `render.Camera` of that size, or one for each frame.
         times: `(frames,)`, in seconds, strictly increasing.
+        masks: Masks that go with colour frames, or None.
     """
 
     frames: np.ndarray
     camera: Camera | Sequence[Camera]
     times: np.ndarray
+    _: KW_ONLY
+    masks: np.ndarray | None = None
 
     def checked(self) -> Video:
         """The same with float32 frames, float64 times and a tuple of a camera for each frame.
@@ -65,24 +57,14 @@ class Video:
             TypeError: The frames are 8-bit levels, or a camera is no `render.Camera`.
             ValueError: The frames, cameras and times do not agree, or break a rule above.
         """
-        frames = np.asarray(self.frames)
-        if frames.ndim != 3 and frames.shape[3:] != (3,):
-            raise ValueError(
-                "video.frames must have shape (frames, height, width, 3), or (frames, height, "
-                f"width) for masks, but its shape is {frames.shape}."
-            )
-        if frames.dtype.kind not in "fb" and (frames.ndim == 4 or frames.max() > 1):
-            raise TypeError(
-                f"video.frames must hold linear floats, with 1 for white, but its dtype is "
-                f"{frames.dtype}. io.load_video decodes 8-bit files."
-            )
-        frames = frames.astype(np.float32, copy=False)
-        if not np.isfinite(frames).all():
-            raise ValueError("video.frames must be finite, but it holds NaN or infinity.")
-        if frames.ndim == 3 and not 0 <= (low := frames.min()) <= frames.max() <= 1.001:
-            raise ValueError(
-                f"Masks must lie between 0 and 1, but these span {low:g} to {frames.max():g}."
-            )
+        frames, masks = _checked_frames("video.frames", self.frames), self.masks
+        if masks is not None:
+            if frames.ndim != 4 or np.shape(masks) != frames.shape[:3]:
+                raise ValueError(
+                    "video.masks must have a mask for each colour frame, but its shape is "
+                    f"{np.shape(masks)}, and that of video.frames is {frames.shape}."
+                )
+            masks = _checked_frames("video.masks", masks)
         cameras = _each_camera(self.camera, len(frames))
         if (cameras[0].height, cameras[0].width) != frames.shape[1:3]:
             raise ValueError(
@@ -92,88 +74,144 @@ class Video:
         _checks.floats("video.times", self.times, (len(frames),))
         times = np.asarray(self.times, np.float64)
         check_increasing(times, None, names=[f"frame {number}" for number in range(len(times))])
-        return Video(frames, cameras, times)
+        return Video(frames, cameras, times, masks=masks)
+
+
+def _checked_frames(name: str, given: np.ndarray) -> np.ndarray:
+    frames = np.asarray(given)
+    if frames.ndim != 3 and frames.shape[3:] != (3,):
+        raise ValueError(
+            f"{name} must have shape (frames, height, width, 3), or (frames, height, width) for "
+            f"masks, but its shape is {frames.shape}."
+        )
+    if frames.dtype.kind not in "fb" and (frames.ndim == 4 or frames.max() > 1):
+        raise TypeError(
+            f"{name} must hold linear floats, with 1 for white, but its dtype is {frames.dtype}. "
+            "io.load_video decodes 8-bit files."
+        )
+    frames = frames.astype(np.float32, copy=False)
+    if not np.isfinite(frames).all():
+        raise ValueError(f"{name} must be finite, but it holds NaN or infinity.")
+    if frames.ndim == 3 and not 0 <= (low := frames.min()) <= frames.max() <= 1.001:
+        raise ValueError(
+            f"Masks must lie between 0 and 1, but these span {low:g} to {frames.max():g}."
+        )
+    return frames
 
 
 def load_video(
     path: FilePath,
     *,
     camera: Camera | Sequence[Camera] | FilePath | None = None,
-    masks: bool = False,
+    masks: bool | FilePath = False,
     fps: float | None = None,
     times: Numbers | FilePath | None = None,
+    default_fps: float | None = None,
+    span: tuple[float, float] | None = None,
     pattern: str | None = None,
     max_width: int | None = None,
 ) -> Video:
-    """Read a folder of images, in natural order, as a video.
+    """Read a video file, such as an .mp4 or a .mov, or a folder of images in natural order.
 
     Args:
-        path: The folder. Its frames may be in any format of `load_image` but GIF, DDS and TGA.
-        camera: A camera, one for each frame, or a file for `load_camera`. By default, the folder's
-            `camera.json`. If the file gives lens distortion, the frames are undistorted.
-        masks: Whether the images are masks. Any one colour or label on black is cloth; or, if
-            they have transparency, opaque is.
-        fps: Frames a second. By default the times come from `times`, or else the camera file.
+        path: The file or folder. Images may be in any format of `load_image` but GIF, DDS and TGA.
+        camera: A camera, one for each frame, or a file for `load_camera`. By default, the
+            `camera.json` in the folder, or beside the file. If it gives lens distortion, the
+            frames are undistorted.
+        masks: True if the frames are masks; or a folder or file with a mask for each colour frame.
+            Any one colour or label on black is cloth; or, if they have transparency, opaque is.
+        fps: Frames a second. By default the times come from `times`, the video file or the camera
+            file, in that order.
         times: Seconds for each frame, or a file of them. By default, the folder's `times.csv`.
+        default_fps: Frames a second, with a warning, if nothing else gives the times.
+        span: Keep only the frames from and to so many seconds after the first. They keep their
+            times. Masks may be for all the frames, or for these alone.
         pattern: Which files of the folder are its frames, such as "mask_*.png".
         max_width: Average square blocks of pixels until the frames are at most this wide, and
             change the camera to match. Rows and columns that fill no block are dropped.
 
     Raises:
         ValueError: A frame is missing, damaged or not of the camera's size, or the numbers of
-            frames, times and cameras differ. The message names the file.
+            frames, masks, times and cameras differ. The message names the file.
         OSError: A file is missing or cannot be read.
     """
-    os.stat(path)
-    folder = Path(path)
+    clip = Clip.open(path, pattern, fps, times)
+    home = Path(path) if clip.movie is None else Path(path).parent
     with errors_with_path(path):
-        if not folder.is_dir():
-            raise ContentError(
-                "it is not a folder of frames. To make one from a video file, run: "
-                "ffmpeg -i VIDEO FOLDER/%04d.png"
-            )
-        if fps is not None and times is not None:
-            raise ContentError("fps and times both give the frames' times. Leave one out.")
-        times = times_file(folder) if times is None and fps is None else times
-        listed = Path(times) if isinstance(times, str | os.PathLike) else None
-        files = frame_files(folder, _SUFFIXES, pattern, listed)
-        source = find_file(folder, "camera.json", None) if camera is None else camera
+        source = find_file(home, "camera.json", None) if camera is None else camera
         if source is None:
-            raise ContentError("it has no camera.json. Add one, or name the camera's file.")
+            where = "no camera.json" + " beside it" * (clip.movie is not None)
+            raise ContentError(f"it has {where}. Add one, or name the camera's file.")
     rig = (
         read_camera_file(source)
         if isinstance(source, str | os.PathLike)
         else CameraFile(source if isinstance(source, jaxsim.render.Camera) else tuple(source))
     )
     with errors_with_path(path):
-        if rig.frames not in (None, len(files)):
+        if rig.frames not in (None, len(clip.names)):
             raise ContentError(
-                f"it has {len(files)} frames ({files[0].name} to {files[-1].name}), but the camera "
-                f"file says that there are {rig.frames}."
+                f"it has {len(clip.names)} frames ({clip.names[0]} to {clip.names[-1]}), but the "
+                f"camera file says that there are {rig.frames}."
             )
-        cameras = _each_camera(rig.camera, len(files))
-    stamps = _times(folder, files, times, rig.fps if fps is None else fps)
+        cameras = _each_camera(rig.camera, len(clip.names))
+    stamps = clip.stamps(rig.fps, default_fps)
 
     size = cameras[0].height, cameras[0].width
     block = 1 if max_width is None else -(-size[1] // _checks.count("max_width", max_width))
     with errors_with_path(path):
-        _check_size(len(files), size, block)
-    lens, palette = None, Palette() if masks else None
+        kept = _within(stamps, span)
+        _check_size(len(kept), size, block)
+    lens = None
     if rig.distortion is not None:
         with errors_with_path(source):  # type: ignore[arg-type]
             lens = Undistortion.of(cameras[0], rig.distortion)
-    images = (_read(file, size, palette) for file in files)
-    frames = np.stack([_averaged(x if lens is None else lens.frame(x), block) for x in images])
-    if palette is not None:
-        with errors_with_path(path):
-            frames = palette.coverage(frames)
+
+    def read(clip: Clip, numbers: range, palette: Palette | None) -> np.ndarray:
+        shape = len(numbers), size[0] // block, size[1] // block, *[3] * (palette is None)
+        frames = np.empty(shape, np.float32)
+        for i, image in enumerate(clip.read(numbers, size, palette)):
+            frames[i] = averaged(image if lens is None else lens.frame(image), block)
+        with errors_with_path(clip.path):
+            return frames if palette is None else palette.coverage(frames)
 
     def matching(camera: Camera) -> Camera:
         return _shrunk(camera if lens is None else lens.camera(camera), block)
 
-    if isinstance(rig.camera, jaxsim.render.Camera):
-        return Video(frames, matching(rig.camera), stamps)
-    return Video(frames, tuple(map(matching, cameras)), stamps)
+    beside = None
+    if named := isinstance(masks, str | os.PathLike):
+        other = Clip.open(masks, None, None, None)  # type: ignore[arg-type]
+        beside = read(other, _partners(other, clip, kept), Palette())
+    frames = read(clip, kept, Palette() if masks and not named else None)
+    still = isinstance(rig.camera, jaxsim.render.Camera)
+    seen = matching(cameras[0]) if still else tuple(matching(cameras[i]) for i in kept)
+    return Video(frames, seen, stamps[kept], masks=beside)
+
+
+def _within(stamps: np.ndarray, span: tuple[float, float] | None) -> range:
+    if span is None:
+        return range(len(stamps))
+    if np.shape(span) != (2,) or not 0 <= span[0] < span[1]:
+        raise ValueError(f"span must be a start and a later end, in s from 0, but it is {span}.")
+    since = stamps - stamps[0]
+    kept = range(*np.searchsorted(since, [span[0] - _ROUNDING, span[1] + _ROUNDING]))
+    if not kept:
+        raise ContentError(
+            f"it has no frame from {span[0]:g} to {span[1]:g} s. Its last is at {since[-1]:g} s."
+        )
+    return kept
+
+
+def _partners(masks: Clip, clip: Clip, kept: range) -> range:
+    """Which of the masks go with the `kept` frames."""
+    if len(masks.names) == len(clip.names):
+        return kept
+    if len(masks.names) == len(kept):
+        return range(len(kept))
+    chosen = f", and {len(kept)} in the span" * (len(kept) < len(clip.names))
+    raise ValueError(
+        f"{masks.path}: it has {len(masks.names)} masks, but {clip.path} has {len(clip.names)} "
+        f"frames{chosen}. Give one mask for each."
+    )
 
 
 def _each_camera(camera: Camera | Sequence[Camera], frames: int) -> tuple[Camera, ...]:
@@ -191,33 +229,6 @@ def _each_camera(camera: Camera | Sequence[Camera], frames: int) -> tuple[Camera
     return cameras
 
 
-def _times(
-    folder: Path, files: list[Path], times: Numbers | FilePath | None, fps: float | None
-) -> np.ndarray:
-    if times is not None:
-        return np.array(frame_times(times, [file.name for file in files], folder))
-    with errors_with_path(folder):
-        if fps is None:
-            raise ContentError(
-                "its frames have no times. Put a times.csv beside them, or 'fps' in the camera "
-                "file, or give fps."
-            )
-        _check_none_missing(files)
-    _checks.floats("fps", fps, (), sign="positive")
-    return np.arange(len(files)) / float(fps)
-
-
-def _check_none_missing(files: list[Path]) -> None:
-    """A video's frames are evenly spaced unless it has times."""
-    names = [file.name for file in files]
-    if (gaps := np.diff(ticks(frame_numbers(files), names)) > 1).any():
-        first, second = names[gaps.argmax() :][:2]
-        raise ContentError(
-            f"a frame is missing between {first} and {second}. Restore it, or give each frame's "
-            "time."
-        )
-
-
 def _check_size(frames: int, size: tuple[int, int], block: int) -> None:
     height, width = (side // block for side in size)
     if not height:
@@ -225,27 +236,8 @@ def _check_size(frames: int, size: tuple[int, int], block: int) -> None:
     if frames * height * width > MAX_VIDEO_PIXELS:
         raise ContentError(
             f"its {frames:,} frames of {width} × {height} are over the limit of "
-            f"{MAX_VIDEO_PIXELS:,} pixels. Give a smaller max_width, or fewer frames."
+            f"{MAX_VIDEO_PIXELS:,} pixels. Give a smaller max_width, or a shorter span."
         )
-
-
-def _read(file: Path, size: tuple[int, int], palette: Palette | None) -> np.ndarray:
-    image = load_image(file, srgb=palette is None, alpha=palette is not None)
-    with errors_with_path(file):
-        if image.shape[:2] != size:
-            raise ContentError(
-                f"it is {image.shape[1]} × {image.shape[0]} pixels, but the camera is {size[1]} × "
-                f"{size[0]}. Every frame must have the size that the camera was calibrated at."
-            )
-        if not np.isfinite(image).all():
-            raise ContentError("it holds NaN or infinity.")
-        return image if palette is None else palette.levels(image)
-
-
-def _averaged(image: np.ndarray, block: int) -> np.ndarray:
-    height, width = (side // block for side in image.shape[:2])
-    blocks = image[: height * block, : width * block].reshape(height, block, width, block, -1)
-    return blocks.mean(axis=(1, 3)).reshape(height, width, *image.shape[2:])
 
 
 def _shrunk(camera: Camera, block: int) -> Camera:

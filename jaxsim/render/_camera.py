@@ -98,6 +98,13 @@ class Camera:
         pixels = jnp.stack([x, y], axis=-1) / jnp.where(ahead, depth, 1)[..., None]
         return jnp.where(ahead[..., None], pixels, jnp.nan)
 
+    def matrix(self) -> Array:
+        """The 3×4 matrix from a point and a 1 to (x z, y z, z), for `project`'s x and y."""
+        dtype = _checks.common_dtype(self)
+        view = View.of(checked_camera(self, dtype))
+        columns = jnp.concatenate([jnp.eye(3, dtype=dtype), -jnp.stack(view.origin)[None]])
+        return jnp.stack(view.homogeneous(Vec3.of(columns)))
+
 
 def checked_camera(camera: Camera, dtype: Any = float) -> Camera:
     """`camera` with arrays for its numbers, whose values are checked where they are concrete."""

@@ -1,6 +1,7 @@
 """Pictures of cloth, images and fits, for a notebook or a file. None needs a display."""
 
 from jaxsim.viz._figures import plot_comparison, plot_losses, plot_strip_tests
+from jaxsim.viz._footage import draw_on_video
 from jaxsim.viz._gif import save_gif, save_video_gif
 from jaxsim.viz._images import plot_derivatives, plot_images
 from jaxsim.viz._overlay import plot_overlay
@@ -10,6 +11,7 @@ from jaxsim.viz._player import Player, play
 __all__ = [
     "Picture",
     "Player",
+    "draw_on_video",
     "play",
     "plot_comparison",
     "plot_derivatives",

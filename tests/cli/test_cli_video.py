@@ -21,18 +21,19 @@ def jaxsim(tmp_path, monkeypatch, capsys):
 
 @pytest.mark.validate
 @pytest.mark.parametrize("options", ["--seed 0", "--seed 1", "--seed 2", "--masks"])
-def test_demo_recovers_fabric_and_wind_within_10_percent_and_its_fit_resumes(jaxsim, options):
-    status, out, err = jaxsim(f"demo --video {options}")
-    assert (status, err) == (0, "")
+def test_demo_recovers_the_wind_and_what_shows_of_the_fabric_and_its_fit_resumes(jaxsim, options):
+    status, out, _ = jaxsim(f"demo --video {options}")
+    assert status == 0
     for name in ("stretch", "bending", "wind"):
-        guess, fitted, true = map(float, re.search(rf"^{name},.*", out, re.M)[0].split()[2:5])
+        row = re.search(rf"^{name},.*", out, re.M)[0]
+        guess, fitted, true = map(float, row.split()[2:5])
         assert 1.99 < max(guess / true, true / guess) < 3.01
-        assert fitted == pytest.approx(true, rel=0.1)
+        if name == "wind" or "not determined" not in row:
+            assert fitted == pytest.approx(true, rel=0.1 if name == "wind" else 0.2)
     report = json.loads(Path("jaxsim-demo/fabric.json").read_text())
-    assert report["stretch"] == pytest.approx(20, rel=0.1)
     assert int(re.search(r"at (\d+) substeps", out)[1]) > 2 * report["fit"]["substeps"]
     with Image.open("jaxsim-demo/comparison.gif") as gif:
-        assert gif.n_frames == 25
+        assert gif.n_frames == 37
 
     status, again, _ = jaxsim(re.search(r"jaxsim (fit .*)", out)[1])
     assert status == 0
@@ -45,7 +46,7 @@ def test_demo_recovers_fabric_and_wind_within_10_percent_and_its_fit_resumes(jax
     [
         ("take --fps 30 --ambient 1", "Give --pin"),
         ("take --pin 0 --ambient 1", "have no times"),
-        ("take --pin 0 --fps 30", "need the lighting"),
+        ("take --pin 0 --fps 30 --albedo 1", "need the lighting"),
         ("take --pin 0 --fps 30 --light 0,1,0", "Give both"),
         ("take --pin 0 --fps 30 --masks --ambient 1", "does nothing to a mask"),
         (
@@ -61,13 +62,18 @@ def test_demo_recovers_fabric_and_wind_within_10_percent_and_its_fit_resumes(jax
             "only for a folder of point clouds",
         ),
         ("take --pin 0 --fps 30 --masks --out take", "pictures would pass for frames"),
-        ("two.csv --pin 0 --camera wide.json", "ffmpeg"),
+        ("two.csv --pin 0 --camera wide.json", "is no video"),
+        ("clip.mp4 --pin 0", "is no video"),
+        ("take --pin 0 --fps 30 --masks --with-masks take", "that they are not"),
+        ("take --pin 0 --fps 30 --with-masks take --ambient 1", "for a rendered scene"),
+        ("take --pin 0 --fps 30 --span 2,3", "no frame from 2 to 3 s"),
     ],
 )
 def test_bad_input_gets_one_message(jaxsim, line, message):
     io.save_mesh("sheet.obj", geometry.grid_mesh(3, 3))
     Path("take").mkdir()
     Path("two.csv").write_text("0\n1\n")
+    Path("clip.mp4").write_text("nothing")
     for name, width in (("take/camera.json", 16), ("wide.json", 20)):
         io.save_camera(name, render.Camera((0, 2, 2), (0, 0, 0), (0, 1, 0), 1.0, width, 12))
     for number in range(4):

@@ -232,7 +232,7 @@ def test_a_checkpoint_that_cannot_be_used_is_left_as_it_is(tmp_path, text, messa
         ({}, {"scene": replace(SCENE, objects=SCENE.objects[::-1])}, "must be the cloth"),
         ({}, {"parameters": ["stretch", "colour"]}, "must name one or more of"),
         ({}, {"parameters": ["wind"], "world": cloth.World()}, "first guess of the wind"),
-        ({}, {"parameters": ["camera"]}, "camera cannot be fitted"),
+        ({}, {"parameters": ["camera"]}, "camera is taken as exact"),
         ({}, {"parameters": ["drag"]}, "first guess of drag"),
     ],
 )

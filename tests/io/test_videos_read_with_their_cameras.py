@@ -167,7 +167,7 @@ def test_a_camera_that_does_not_fit_the_frames_is_named(changes, message):
 def test_faults_in_the_folder_are_named():
     with pytest.raises(ValueError, match="it is no mask"):
         io.load_video("take", masks=True)
-    with pytest.raises(ValueError, match="ffmpeg"):
+    with pytest.raises(ValueError, match="not a folder of frames, nor a video"):
         io.load_video("take/f8.png")
     with pytest.raises(ValueError, match="3 times"):
         io.load_video("take", times=[0, 1, 2])

@@ -16,7 +16,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxsim import cloth
-from jaxsim.fitting._experiment import Experiment, first_state, rotation_matrix
+from jaxsim.fitting._experiment import Experiment, first_state, rotation_matrix, world_at
 from jaxsim.fitting._grippers import GripperSpline
 from jaxsim.fitting._simulators.base import Report
 from jaxsim.fitting._simulators.schedule import Schedule
@@ -24,6 +24,7 @@ from jaxsim.fitting._simulators.schedule import Schedule
 _STEPS = 24  # the most in each compiled call
 #: About critical for a pendulum as long as a towel, in 1/s.
 _SETTLING_DRAG = 12.0
+_PHYSICS = ("model", "fabric", "start", "holds", "disturbance", "solver")
 
 
 class Variation(NamedTuple):
@@ -153,9 +154,7 @@ def _split(experiment: Experiment) -> tuple[list[Any], tuple[Any, ...]]:
     """The physics' numbers, and the rest, such as a wind's function or a zero that saves work."""
     dtype = experiment.start.positions.dtype
     physics = Experiment(
-        **{
-            key: getattr(experiment, key) for key in ("model", "fabric", "start", "holds", "solver")
-        },
+        **{key: getattr(experiment, key) for key in _PHYSICS},
         world=replace(experiment.world, drag=np.asarray(experiment.world.drag, dtype)),
     )
 
@@ -237,7 +236,8 @@ def _steps(
 
     def step(index: Array, loop: tuple[Any, Any]) -> tuple[Any, Any]:
         def advance(experiment: Experiment, state: cloth.State) -> tuple[cloth.State, _StepReport]:
-            world = replace(experiment.world, drag=experiment.world.drag + more_drag)
+            world = world_at(experiment, state.time + durations[index] / 2)
+            world = replace(world, drag=world.drag + more_drag)
             state, found = cloth.step(
                 experiment.model, experiment.fabric, world, state,
                 substeps=substeps, frame_dt=durations[index],

@@ -22,7 +22,8 @@ class Replay:
         drive: What moves the cloth.
         begin: When the cloth is in its starting state.
         begins_with_camera: Whether that is on the camera's clock, or else on the grippers'.
-        jitters: Whether the frames' times have errors. If not, a step ends at each frame.
+        jitters: Whether the frames' times have errors.
+        aligned: Whether a step ends at each frame, unless they jitter.
         stale: Tangents cost ten simulations or so, and serve until the point has moved this far.
     """
 
@@ -32,13 +33,14 @@ class Replay:
     begins_with_camera: bool = True
     jitters: bool = False
     stale: float = 0.2
+    aligned: bool = True
 
     def schedule(self, experiment: Experiment, earlier: tuple | None = None) -> Schedule:
         begin = self.begin - experiment.delay * self.begins_with_camera
         known = None if earlier is None else Schedule(*earlier)
         if known and abs(begin - known.begin) < _SAME_BEGINNING:
             begin = known.begin
-        if self.jitters:
+        if self.jitters or not self.aligned:
             return Schedule.even(experiment, begin, known)
         return Schedule.on_frames(experiment, begin, float(np.median(np.diff(self.times))), known)
 
@@ -60,4 +62,4 @@ class Replay:
         return np.concatenate([moves, delay_slopes(experiment, run.detail, times)], axis=1)
 
     def _times(self, experiment: Experiment, site: Site) -> np.ndarray:
-        return self.times[: len(site.lags)] - experiment.delay - site.lags
+        return self.times[: len(site.lags)] - experiment.delay + experiment.lead - site.lags

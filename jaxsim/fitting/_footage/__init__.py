@@ -1,0 +1,1 @@
+"""What a camera sees directly of a cloth, with no lights or materials."""

@@ -1,0 +1,1 @@
+"""A cloth's motion from one video, by reverse mode."""
