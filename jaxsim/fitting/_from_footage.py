@@ -144,7 +144,8 @@ def _opening(
             poses, shift = motion.at(begin + lead + since), np.zeros(3)
             if middles and "camera_shift" in names:
                 shift = np.mean([_shift(footage, i, poses[i], x) for i, x in middles.items()], 0)
-            miss = footage.mean_square(footage.compare(np.float32(poses + shift), frames))
+            moved = (poses + shift).astype(np.float32)
+            miss = footage.mean_square(footage.compare(moved, frames.tolist()))
             tried.append((miss * (1 + 0.05 * shift @ shift / _SHIFT**2), lead, shift, factor))
     _, lead, shift, factor = min(tried, key=lambda x: x[0])
     return replace(experiment, lead=float(lead), camera_shift=shift), factor

@@ -34,4 +34,4 @@ class Modes(NamedTuple):
         )  # fmt: skip
         shapes = np.zeros((size, len(values)), np.float32)
         shapes[used] = vectors[:, values.argsort()]
-        return Modes(shapes, np.float32(areas))
+        return Modes(shapes, areas.astype(np.float32))

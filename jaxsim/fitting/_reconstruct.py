@@ -117,7 +117,7 @@ def reconstruct(
     rig = jax.device_put(Rig(scene, Modes.of(model, _checks.count("modes", modes))))
     substeps = max(_FEWEST_SUBSTEPS, round(_SUBSTEPS_A_SECOND * np.median(seconds)))
     settings = Settings(substeps, derivative)
-    search = Search(rig, settings, look, pictures, np.float32(seconds), bool(edges))
+    search = Search(rig, settings, look, pictures, seconds.astype(np.float32), bool(edges))
 
     inputs = described(scene), vars(video), modes, passes, edges, derivative
     file = Checkpoint.of(checkpoint, inputs, scene, before_checkpoint)

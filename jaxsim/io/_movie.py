@@ -100,7 +100,7 @@ def _pixels(frame: VideoFrame, linear: bool) -> np.ndarray:
 
     # FFmpeg reads the colour matrix and the range from the frame. Its 16-bit RGB overflows.
     flags = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
-    levels = frame.to_ndarray(format="rgb24", interpolation=flags)
+    levels: Any = frame.to_ndarray(format="rgb24", interpolation=flags)
     if frame.rotation % 90:
         raise ContentError(f"it is turned by {frame.rotation}°, which is no quarter turn.")
     return _curve(frame.color_trc if linear else None)[np.rot90(levels, frame.rotation // 90)]

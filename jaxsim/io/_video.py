@@ -179,7 +179,7 @@ def load_video(
 
     beside = None
     if named := isinstance(masks, str | os.PathLike):
-        other = Clip.open(masks, None, None, None)  # type: ignore[arg-type]
+        other = Clip.open(masks, None, None, None)
         beside = read(other, _partners(other, clip, kept), Palette())
     frames = read(clip, kept, Palette() if masks and not named else None)
     still = isinstance(rig.camera, jaxsim.render.Camera)

@@ -6,7 +6,7 @@ from jaxsim import _checks, geometry, io
 from jaxsim._checks import Numbers
 from jaxsim.viz._drawing import poses
 
-_INK = np.float32([0.0, 0.9, 1.0])
+_INK = np.array([1.0, 0.0, 1.0], np.float32)
 _FINER = 2
 
 
@@ -36,6 +36,6 @@ def draw_on_video(video: io.Video, mesh: geometry.Mesh, positions: Numbers) -> n
         image = Image.new("L", (_FINER * camera.width, _FINER * camera.height))
         pen, ahead = ImageDraw.Draw(image), (abs(lines) < 1e5).all(axis=1)
         for line, count in zip(lines[ahead].tolist(), counts[ahead], strict=True):
-            pen.line(line, fill=255 if count == 1 else 110, width=_FINER if count == 1 else 1)
+            pen.line(line, fill=255 if count == 1 else 170, width=_FINER if count == 1 else 1)
         frame += np.asarray(image.reduce(_FINER), np.float32)[..., None] / 255 * (_INK - frame)
     return drawn

@@ -252,8 +252,13 @@ def test_an_experiment_comes_back_from_its_file_whole(tmp_path):
 
     fitting.save_experiment(path, experiment, mesh, grain=(0, 1, 0))
     jax.tree.map(np.testing.assert_array_equal, fitting.load_experiment(path), experiment)
-    np.savez(path, **dict(np.load(path)) | {"version": 2})
-    with pytest.raises(ValueError, match="version 2 experiment"):
+    first = json.loads(np.load(path)["scene"].item())
+    for name in ("camera_zoom", "camera_axis", "lead", "disturbance"):
+        del first[name]
+    np.savez(path, **dict(np.load(path)) | {"version": 1, "scene": json.dumps(first)})
+    jax.tree.map(np.testing.assert_array_equal, fitting.load_experiment(path), experiment)
+    np.savez(path, **dict(np.load(path)) | {"version": 3})
+    with pytest.raises(ValueError, match="version 3 experiment"):
         fitting.load_experiment(path)
 
 

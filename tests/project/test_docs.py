@@ -10,6 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import av
 import jax
 import numpy as np
 import pytest
@@ -17,7 +18,7 @@ from robot_rig import Rig, write_take
 from scenes import box_mesh
 from strip_files import document
 
-from jaxsim import geometry, io, render
+from jaxsim import fitting, geometry, io, render
 from jaxsim.cli import main
 
 ROOT = Path(__file__).parents[2]
@@ -53,13 +54,13 @@ def write_stand_ins():
     """Small files in place of the reader's own."""
     sheet = geometry.grid_mesh(4, 4, size=(0.5, 0.5))
     upright = sheet.transformed(geometry.rotate((1, 0, 0), -1.4))
-    for name in ("shirt", "sheet", "towel", "flag"):
-        io.save_mesh(f"{name}.obj", upright.transformed(geometry.translate((0, 0.2, 0.1))))
+    flag = upright.transformed(geometry.translate((0, 0.2, 0.1)))
+    for name in ("shirt", "sheet", "towel", "flag", "template"):
+        io.save_mesh(f"{name}.obj", flag)
     for name in "ab":
         write_take(".", name, Rig(), 3)
     io.save_mesh("body.obj", box_mesh((1.0, 0.1, 1.0)))
     io.save_image("flag.png", np.eye(8) / 2)
-    io.save_camera("camera.json", render.Camera((0, 1, 2), (0, 0.4, 0), (0, 1, 0), 0.8, 16, 12))
     Path("path.csv").write_text("t,x,y,z\n0,0,0.2,0.1\n1,0,0.3,0.1\n")
     np.savetxt("pose.txt", geometry.translate((0.25, 0.45, -0.4)))
     for folder in ("take", "depth", "frames", "masks"):
@@ -71,8 +72,22 @@ def write_stand_ins():
     for number in range(4):
         np.save(f"take/{number}.npy", hanging.vertices)
         io.save_image(f"depth/{number}.png", np.full((12, 16), 0.008), srgb=False, bits=16)
-        for folder in ("frames", "masks"):
-            io.save_image(f"{folder}/{number}.png", np.tri(12, 16, number) * 0.9)
+    write_video(flag)
+
+
+def write_video(mesh):
+    camera = render.Camera((0, 1, 2), (0, 0.4, 0), (0, 1, 0), 0.8, 64, 48)
+    io.save_camera("camera.json", camera)
+    scene = render.Scene([render.Object(mesh, render.Diffuse(0.5))])
+    poses = np.float32([mesh.vertices + np.float32([[0.01 * i, 0, 0]]) for i in range(4)])
+    masks = fitting.film(scene, camera, poses, key=jax.random.key(0), masks=True)
+    with av.open("clip.mp4", "w") as file:
+        stream = file.add_stream("libx264", 50, width=64, height=48)
+        for number, mask in enumerate(masks):
+            for folder in ("frames", "masks"):
+                io.save_image(f"{folder}/{number}.png", mask, srgb=False)
+            file.mux(stream.encode(av.VideoFrame.from_ndarray(np.uint8(200 * mask), "gray")))
+        file.mux(stream.encode())
 
 
 @pytest.mark.slow

@@ -34,7 +34,7 @@ def followed(
     """For each frame, around a cloth with this middle and size in pixels. The first has none."""
     spacing = max(size / _ACROSS, _RADIUS + 1)
     line = np.arange(-1.25 * size, 1.25 * size, spacing)
-    grid = np.float32(middle + np.stack(np.meshgrid(line, line), axis=-1).reshape(-1, 2))
+    grid = (middle + np.stack(np.meshgrid(line, line), axis=-1).reshape(-1, 2)).astype(np.float32)
     grid = grid[in_picture(pictures[0], grid)]
     matches = [Matches(0, grid, grid, np.zeros(len(grid), bool))]
     strides = np.zeros_like(grid)

@@ -38,7 +38,7 @@ def pictures_of(video: io.Video, positions: np.ndarray) -> list[Picture]:
     assert isinstance(video.camera, tuple)
     matrices = [np.asarray(camera.matrix(), np.float32) for camera in video.camera]
     block = math.ceil(extent(matrices[0], positions) / _MOST_ACROSS)
-    shrink = np.float32([[1 / block], [1 / block], [1]])
+    shrink = np.array([[1 / block], [1 / block], [1]], np.float32)
     coloured = video.frames.ndim == 4
     masks, pictures = video.masks if coloured else video.frames, []
     for i, matrix in enumerate(matrices):
@@ -79,8 +79,8 @@ def lookup(image: Any, pixels: Any) -> Any:
 
 
 def _pyramid(frame: np.ndarray, mask: np.ndarray | None) -> tuple[np.ndarray, ...]:
-    inside = np.ones(frame.shape[:2], np.float32) if mask is None else np.float32(mask > 0.9)
-    weights = inside[..., None]
+    inside = np.ones(frame.shape[:2], bool) if mask is None else mask > 0.9
+    weights = inside[..., None].astype(np.float32)
     weighted, levels = np.log(np.maximum(frame, 0) + _BLACK) * weights, []
     for _ in range(LEVELS):
         levels.append(_pattern(weighted, weights))

@@ -63,7 +63,7 @@ def _through(matrix: Array, pixels: Array) -> rays.Ray:
 
 
 def in_picture(picture: Picture, pixels: Any) -> Any:
-    return ((pixels > 1) & (pixels < np.float32(picture.size) - 1)).all(axis=-1)
+    return ((pixels > 1) & (pixels < np.array(picture.size, np.float32) - 1)).all(axis=-1)
 
 
 @jax.jit

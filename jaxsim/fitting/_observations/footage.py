@@ -72,7 +72,7 @@ class Sighting(NamedTuple):
     """A misfit."""
 
     poses: np.ndarray
-    kinds: tuple[list[Edges], list[Marks]]
+    kinds: tuple[Sequence[Edges | Marks], ...]  # the edges, and the marks
     expected: tuple[float, float]  # the weight that each kind would have if nothing were lost
 
 

@@ -57,7 +57,7 @@ class Look(NamedTuple):
         lengths = np.zeros(len(self.sheet.wings), np.float32)
         if edges and picture.distances is not None:
             lengths = masked_outline(self.sheet, positions, picture)[1]
-        return Seen(shown / len(shown), np.float32(lengths / (4 * self.size)))
+        return Seen(shown / len(shown), (lengths / (4 * self.size)).astype(np.float32))
 
     def misses(self, positions: Array, picture: Picture, seen: Seen) -> Array:
         """For each level of the pattern, and then for the outline. Far misses count little more."""
@@ -125,4 +125,4 @@ def _sides(sheet: Sheet, spots: Spots, positions: np.ndarray, picture: Picture) 
     weights = np.interp(abs(cosines), _GRAZING, (0, 1)) * in_picture(picture, pixels)
     if picture.distances is not None:
         weights *= np.clip(-lookup(picture.distances, pixels) / 2, 0, 1)
-    return np.float32(weights * np.sign(cosines))
+    return (weights * np.sign(cosines)).astype(np.float32)

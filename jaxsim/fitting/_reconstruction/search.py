@@ -144,7 +144,7 @@ class Search(NamedTuple):
     ) -> tuple[float, np.ndarray, np.ndarray, Motion]:
         """The loss, its slopes by the constants and by the detours, and the motion."""
         states, pushes = motion.states[: own.first + 1], motion.pushes[: own.first]
-        levels = np.float32(_REFINING if own.whole else _TRACKING)
+        levels = np.array(_REFINING if own.whole else _TRACKING, np.float32)
         padded = np.concatenate([np.zeros_like(detours, shape=(2, *detours.shape[1:])), detours])
         inputs, misses = [], []
         for k, i in enumerate(range(own.first, own.last)):
