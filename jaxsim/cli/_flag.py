@@ -15,7 +15,7 @@ FRAMES, FPS = 36, 24.0
 CAMERA = render.Camera((0.75, 0.8, 0.95), (0.28, 0.55, -0.08), (0, 1, 0), 0.8, 256, 192)
 #: What the fit is told: 3 cm and 2° off.
 ROUGH_CAMERA = replace(CAMERA, origin=(0.77, 0.82, 0.94), target=(0.32, 0.54, -0.09))
-LIGHT = render.PointLight((-0.5, 3.0, 1.6), 24.0)
+LIGHT = render.PointLight((-0.5, 0.9, 2.6), 22.0)
 AMBIENT = 0.25
 
 _COLUMNS, _ROWS, _SIZE, _TOP = 16, 11, (0.6, 0.4), 0.8
@@ -38,7 +38,7 @@ def texture() -> np.ndarray:
 
 
 def pole() -> geometry.Mesh:
-    corners = np.array([[0.012, -0.008], [0.028, -0.008], [0.028, 0.008], [0.012, 0.008]])
+    corners = np.array([[0.002, -0.008], [0.018, -0.008], [0.018, 0.008], [0.002, 0.008]])
     vertices = [(x, _TOP + y, z) for x in (-0.1, _SIZE[0] + 0.1) for y, z in corners]
     sides = [(i, 4 + i, 4 + (i + 1) % 4, (i + 1) % 4) for i in range(4)]
     quads = np.array([*sides, (4, 7, 6, 5)])
