@@ -125,6 +125,8 @@ def _undetermined(problem: Problem, point: np.ndarray, doubts: Uncertainty) -> I
             )
             if scale and widest < math.inf:
                 why = f"it is only known to ± {widest:.2g}"
+            elif (share := doubts.deviations[loose].max()) < math.log(2) / 2:
+                why = f"it is only known to ± {share:.0%}"
             if partners:
                 why = f"a change of {unknowns.owners[partners[0]]} makes up for it"
             part = "all of " * bool(len(loose) < own.sum())

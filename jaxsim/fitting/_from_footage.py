@@ -38,6 +38,8 @@ _GUSTS_A_SECOND, _MOST_GUSTS = 2, 8
 # The opening is looked for over these leads in s, and factors of the wind.
 _LEADS, _WINDS = np.arange(31) / 30, (1, 0.6, 1.7, 0.35, 2.8)
 _GLIMPSES = (0.0, 0.13, 0.25, 0.4)  # s after the first frame, at which it is judged
+# Stiffness shows in fractions of a pixel, which a mask's bias can match. So more is asked of it.
+_RESOLVES = 1.2
 _UNEXPLAINED = 0.025  # of the cloth's size
 
 
@@ -75,7 +77,7 @@ def footage_problem(
     return Problem(
         unknowns, Replay(times, drive, times[0], aligned=False, stale=_STALE), footage,
         opening=None if factor == 1 else math.log(factor) * (unknowns.owners == "wind"),
-        nuisances=tuple(own),
+        nuisances=tuple(own), resolves=_RESOLVES,
     )  # fmt: skip
 
 

@@ -79,6 +79,8 @@ class Problem(NamedTuple):
     opening: np.ndarray | None = None
     #: Unknowns that nobody asked for, and of whose doubts nobody is warned.
     nuisances: tuple[str, ...] = ()
+    #: A positive unknown is determined if a change by this factor is two deviations away.
+    resolves: float = 2.0
 
     def site(self, point: np.ndarray, lags: np.ndarray, earlier: Any = None) -> Site:
         return Site(point, lags, self.simulator.schedule(self.unknowns.experiment(point), earlier))

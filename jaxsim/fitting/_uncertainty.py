@@ -14,7 +14,7 @@ import numpy as np
 from jaxsim.fitting._problem import Problem, Trial
 from jaxsim.fitting._unknowns import REACH
 
-#: An unknown is determined if half and twice its value are two deviations away.
+#: An unknown is only determined if half and twice its value are two deviations away.
 _PROBE = math.log(2)
 
 
@@ -71,7 +71,8 @@ def uncertainty(problem: Problem, trial: Trial) -> Uncertainty:
     links = abs(covariance) / np.outer(scales, scales) * (owners[:, None] != owners)
     partners = [int(row.argmax()) if row.max() > 0.9 else None for row in links]
     bounded = deviations < REACH
-    determined = deviations <= _PROBE / 2
+    reach = np.where(problem.unknowns.factors, math.log(problem.resolves), _PROBE)
+    determined = deviations <= reach / 2
     return Uncertainty(np.where(bounded, deviations, np.inf), determined, partners, local.deviation)
 
 
