@@ -5,7 +5,7 @@ import numpy as np
 
 def unit(vectors: np.ndarray) -> np.ndarray:
     """Each row at length 1, or 0 if it has no length."""
-    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
     return vectors / np.where(lengths > 0, lengths, 1)
 
 

@@ -7,7 +7,17 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import jaxsim
-from jaxsim.cli import _cache, _demo, _drape, _fit, _predict, _reconstruct, _signals, _values
+from jaxsim.cli import (
+    _cache,
+    _demo,
+    _drape,
+    _dress,
+    _fit,
+    _predict,
+    _reconstruct,
+    _signals,
+    _values,
+)
 
 __all__ = ["main"]
 
@@ -15,6 +25,7 @@ _FAILED, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
 _COMMANDS = {
     "demo": _demo,
     "drape": _drape,
+    "dress": _dress,
     "fit": _fit,
     "predict": _predict,
     "reconstruct": _reconstruct,

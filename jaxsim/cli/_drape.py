@@ -2,6 +2,7 @@
 
 import argparse
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -111,14 +112,21 @@ def record(
     frame_dt: float,
     solver: Any,
     progress: bool,
+    start: cloth.State | None = None,
+    control: Callable[[int], cloth.Control | None] = lambda frame: None,
 ) -> tuple[io.Recording, float]:
     """The motion from rest, and the largest residual. Ctrl-C keeps the frames so far."""
-    state, kept = cloth.initial_state(model), []
+    state = start or cloth.initial_state(model)
+    state = replace(
+        state, colliders=cloth.initial_state(model, world=world, control=control(0)).colliders
+    )
+    kept = []
     try:
         for frame in in_progress(range(frames), "frame", shown=progress):
             state, diagnostics = cloth.step(
                 model, fabric, world, state,
-                substeps=substeps, frame_dt=frame_dt, solver=solver, check=False,
+                substeps=substeps, frame_dt=frame_dt, control=control(frame), solver=solver,
+                check=False,
             )  # fmt: skip
             if not diagnostics.finite:
                 raise FloatingPointError(

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -30,11 +31,24 @@ def save_motion(
 
 
 def save_player(
-    path: Path, model: cloth.Model, positions: np.ndarray, world: cloth.World, frame_dt: float
+    path: Path,
+    model: cloth.Model,
+    positions: np.ndarray,
+    world: cloth.World,
+    frame_dt: float,
+    body: np.ndarray | None = None,
 ) -> None:
-    """A long motion skips frames, and leaves half of the page's room to the colliders."""
+    """A long motion skips frames, and leaves half of the page's room to the colliders.
+
+    `body` is the vertices of the world's one mesh in each frame, if that moves.
+    """
     numbers = positions.size + len(positions) * len(model.faces)
-    stride = math.ceil(2 * numbers / MAX_PLAYER_NUMBERS)
+    stride = math.ceil(2 * (numbers + (0 if body is None else body.size)) / MAX_PLAYER_NUMBERS)
+    if body is not None:
+        (solid,) = world.colliders
+        assert isinstance(solid, cloth.MeshCollider)
+        moving = replace(solid, mesh=replace(solid.mesh, vertices=body[::stride]))  # type: ignore[arg-type]
+        world = replace(world, colliders=(moving,))
     try:
         player = viz.play(
             model, positions[::stride], strain=True, colliders=world, frame_dt=stride * frame_dt

@@ -16,12 +16,15 @@ from jaxsim.cloth._diagnostics import Diagnostics
 from jaxsim.cloth._elasticity.fabric import FABRICS, Fabric
 from jaxsim.cloth._elasticity.mass_spring import Springs
 from jaxsim.cloth._grasp import Grasp, Grip
-from jaxsim.cloth._measures import Energies, Strain, energies, strain
+from jaxsim.cloth._measures import Energies, Strain, energies, pressure, strain
 from jaxsim.cloth._model import Model, State, build
+from jaxsim.cloth._rig import Rig
 from jaxsim.cloth._rollout import Trajectory, rollout, step
 from jaxsim.cloth._scene import check_scene
 from jaxsim.cloth._settle import settle
-from jaxsim.cloth._sewing.garment import Garment, Panel, Seam, sew
+from jaxsim.cloth._sewing.dressing import Drape, dress
+from jaxsim.cloth._sewing.garment import Garment, sew
+from jaxsim.cloth._sewing.pattern import Panel, Pattern, Seam
 from jaxsim.cloth._start import initial_state
 from jaxsim.cloth._substeps import suggest_substeps
 from jaxsim.cloth._wind import Wind
@@ -37,6 +40,7 @@ __all__ = [
     "Control",
     "CylinderCollider",
     "Diagnostics",
+    "Drape",
     "Energies",
     "Fabric",
     "Garment",
@@ -45,8 +49,10 @@ __all__ = [
     "MeshCollider",
     "Model",
     "Panel",
+    "Pattern",
     "PlaneCollider",
     "Policy",
+    "Rig",
     "SdfCollider",
     "Seam",
     "SphereCollider",
@@ -59,8 +65,10 @@ __all__ = [
     "build",
     "check_scene",
     "count_crossings",
+    "dress",
     "energies",
     "initial_state",
+    "pressure",
     "rollout",
     "sdf_from_mesh",
     "settle",

@@ -95,14 +95,14 @@ class Diagnostics:
                 f"The cloth starts through itself, with {counted}. Self-collision does not undo "
                 "them: move the layers apart."
                 if report.converged is None
-                else f"settle ended with {counted}, since it does not keep layers apart. Use a "
-                "rollout with drag for cloth that rests on itself."
+                else f"The cloth came to rest with {counted}. Start with its layers apart, and "
+                'not with method="newton", which has no self-collision.'
             )
         elif report.converged is not None and not np.all(report.converged):
             found.append(
                 f"settle did not converge in {np.max(np.asarray(report.steps)):,} steps: "
                 f"{residual:.2g} of the load is unbalanced. Raise max_steps, or start nearer to "
-                "rest. Is it held? Colliders have no friction here, so cloth can slide off."
+                "rest. Is it held? Cloth that has too little friction slides off."
             )
         elif residual > tolerance:
             found.append(

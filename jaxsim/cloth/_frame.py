@@ -12,8 +12,9 @@ from jax import Array, lax
 from jaxsim.cloth._contact.colliders.base import CheckedCollider, Obstacle
 from jaxsim.cloth._contact.contacts import Contacts
 from jaxsim.cloth._contact.pairs import SelfContact
+from jaxsim.cloth._contact.patches import SAG
 from jaxsim.cloth._contact.rigid import Moving
-from jaxsim.cloth._controls import CheckedControl, apply_control
+from jaxsim.cloth._controls import CheckedControl, Targets, apply_control
 from jaxsim.cloth._diagnostics import Diagnostics
 from jaxsim.cloth._elasticity.materials import Material
 from jaxsim.cloth._elasticity.system import System, assemble, by_triangle
@@ -21,6 +22,7 @@ from jaxsim.cloth._holders import on_holders
 from jaxsim.cloth._model import Model, State, to_columns
 from jaxsim.cloth._solvers.base import Frame, Loads, Motion, Solver
 from jaxsim.cloth._solvers.smoothing import Smoothing
+from jaxsim.cloth._stitches import Stitches
 from jaxsim.cloth._wind import Air
 from jaxsim.cloth._world import CheckedWorld
 
@@ -34,6 +36,15 @@ class Options(NamedTuple):
     damps: bool
     report_forces: bool
     smooth: bool
+    sag: float = SAG
+
+
+class Steering(NamedTuple):
+    """What a search for the resting shape sets anew in each frame."""
+
+    targets: Targets
+    drag: Array
+    stitches: Stitches | None
 
 
 def frame_function(
@@ -44,7 +55,7 @@ def frame_function(
     outline: CheckedControl,
     frame_dt: Array,
     options: Options,
-) -> Callable[[State, CheckedControl], tuple[State, Diagnostics]]:
+) -> Callable[..., tuple[State, Diagnostics]]:
     """Prepare what all frames share, for controls with the structure of `outline`.
 
     The function that is returned leaves the state's time as it is.
@@ -61,10 +72,13 @@ def frame_function(
         return system, smoothing, solver.prepare(model, system, substeps)
 
     ungrasped = None if first.grips else prepare(None)
-    contacts_for = _contacts_function(model, world, first, outline, frame_dt, options.smooth)
+    contacts_for = _contacts_function(model, world, first, outline, frame_dt, options)
 
-    def frame(state: State, control: CheckedControl) -> tuple[State, Diagnostics]:
+    def frame(
+        state: State, control: CheckedControl, steering: Steering | None = None
+    ) -> tuple[State, Diagnostics]:
         after, targets = apply_control(control, state, model)
+        targets, drag, stitches = steering or (targets, world.drag, None)
         system, smoothing, prepared = ungrasped or prepare(targets.held)
         velocities = jnp.where(model._tables.free[:count, None], state.velocities, 0)
         velocities = targets.placed(velocities, state.positions, lambda a, b: (a - b) / frame_dt)
@@ -72,7 +86,7 @@ def frame_function(
         if control.forces is not None:
             acceleration += to_columns(control.forces) * system.inverse_mass[None]
         air = _air(model, material, world, state.time, frame_dt)
-        loads = Loads(acceleration, world.drag, air, to_columns(velocities - state.velocities))
+        loads = Loads(acceleration, drag, air, to_columns(velocities - state.velocities), stitches)
 
         contacts, anchor = contacts_for(state, control), to_columns(state.positions)
         zeros, reports = jnp.zeros_like(anchor), options.report_forces
@@ -128,7 +142,7 @@ def _contacts_function(
     first: State,
     outline: CheckedControl,
     frame_dt: Array,
-    smooth: bool,
+    options: Options,
 ) -> Callable[[State, CheckedControl], Contacts]:
     """From a frame's state and control to its contacts. Colliders at rest are prepared once."""
     nones, layers = (None,) * len(world.solids), None
@@ -154,7 +168,9 @@ def _contacts_function(
             makers, resting, state.colliders or nones, control.colliders or nones, strict=True
         )
         obstacles = tuple(body or make(start or {}, end) for make, body, start, end in each)
-        return Contacts(obstacles, bodies, *cloth, *surroundings, frame_dt, smooth)
+        return Contacts(
+            obstacles, bodies, *cloth, *surroundings, frame_dt, options.smooth, options.sag
+        )
 
     return contacts
 

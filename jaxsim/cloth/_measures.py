@@ -1,4 +1,4 @@
-"""What can be read off a cloth's state: its strain and its energies."""
+"""What can be read off a cloth's state: its strain, its energies and its pressure."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -6,16 +6,20 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Float
 
 from jaxsim import _checks
 from jaxsim._checks import Numbers
+from jaxsim.cloth._controls import CheckedControl
 from jaxsim.cloth._elasticity.element import edges_of
 from jaxsim.cloth._elasticity.materials import Material, bends, checked_material
-from jaxsim.cloth._elasticity.rest import lay_flat, triangle_edges
+from jaxsim.cloth._elasticity.rest import lay_flat, triangle_edges, typical_edge
 from jaxsim.cloth._elasticity.system import assemble
 from jaxsim.cloth._model import Model, State, to_columns
 from jaxsim.cloth._scene import checked_model, checked_scene
+from jaxsim.cloth._statics.bearings import bearing, unborne
+from jaxsim.cloth._statics.problem import Problem
 from jaxsim.cloth._world import World
 
 
@@ -89,6 +93,29 @@ def energies(model: Model, material: Material, world: World, state: State) -> En
     model, surroundings, state = checked_scene(model, world, state)
     checked = checked_material(material, model)
     return _energies(model, checked, surroundings.gravity, state, hinged=bends(material))
+
+
+def pressure(model: Model, material: Material, world: World, state: State) -> Float[Array, " n"]:
+    """How hard each vertex of a resting cloth presses on the colliders, in Pa, with no derivative.
+
+    It is the force that they must take up, over the vertex's share of the cloth. The load of an
+    outer layer on an inner one is left out.
+    """
+    model, surroundings, state = checked_scene(model, world, state)
+    checked = checked_material(material, model)
+    problem = Problem.of(model, checked, surroundings, state, CheckedControl())[0]
+    return _pressure(lax.stop_gradient(problem), hinged=bends(material))
+
+
+@partial(jax.jit, static_argnames="hinged")
+def _pressure(problem: Problem, *, hinged: bool) -> Array:
+    statics, edge = problem.statics(hinged, touching=False), typical_edge(problem.model)
+    forces = jnp.where(statics.free[None], unborne(statics, statics.targets), 0)
+    borne = (bearing(x, problem.softness, statics.targets, forces, edge) for x in problem.solids)
+    push = sum((x.push for x in borne), jnp.zeros_like(statics.mass))
+    triangles = problem.model._tables.triangles
+    areas = triangles.sum_at_vertices(triangles.spread(lay_flat(problem.model).area)) / 3
+    return (push / jnp.where(areas > 0, areas, 1))[: len(problem.targets)]
 
 
 @jax.jit

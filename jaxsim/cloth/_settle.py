@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -12,44 +12,27 @@ from jax import Array, lax
 from jaxsim import _checks
 from jaxsim._checks import known_zero
 from jaxsim._double import from_bits, in_double, to_bits
-from jaxsim.cloth._contact.barrier import FINEST_WIDTH, ContactBarrier
-from jaxsim.cloth._contact.colliders.base import CheckedCollider, Obstacle
+from jaxsim.cloth._contact.barrier import FINEST_WIDTH
 from jaxsim.cloth._contact.crossings import count_crossings
-from jaxsim.cloth._controls import (
-    CheckedControl,
-    Control,
-    apply_control,
-    checked_control,
-    ready_for,
-)
+from jaxsim.cloth._controls import CheckedControl, Control, checked_control
 from jaxsim.cloth._diagnostics import Diagnostics
 from jaxsim.cloth._elasticity.materials import Material, bends, checked_material
-from jaxsim.cloth._elasticity.rest import lay_flat
-from jaxsim.cloth._elasticity.system import assemble
+from jaxsim.cloth._elasticity.rest import typical_edge
 from jaxsim.cloth._holders import on_holders
 from jaxsim.cloth._model import Model, State, to_columns
 from jaxsim.cloth._scene import checked_scene
+from jaxsim.cloth._statics.bearings import unborne
 from jaxsim.cloth._statics.derivative import resting_positions
-from jaxsim.cloth._statics.energy import Statics, net_forces
+from jaxsim.cloth._statics.energy import net_forces
 from jaxsim.cloth._statics.newton import Rest, find_rest
+from jaxsim.cloth._statics.problem import Problem
+from jaxsim.cloth._statics.relaxation import Relaxation, relax
+from jaxsim.cloth._statics.trend import relaxed_positions
 from jaxsim.cloth._wind import Wind
 from jaxsim.cloth._world import CheckedWorld, World
 
 #: The most that the stiffness matrix may take. Its factor takes as much again.
 MAX_MATRIX_BYTES = 2**30
-
-
-class _Problem(NamedTuple):
-    """All that the resting shape depends on."""
-
-    model: Model
-    material: Material
-    gravity: Array
-    solids: tuple[CheckedCollider, ...]
-    softness: Array | None
-    forces: Array | None
-    held: Array | None
-    targets: Array
 
 
 def settle(
@@ -60,16 +43,13 @@ def settle(
     *,
     control: Control | None = None,
     max_steps: int = 2000,
+    method: Literal["auto", "newton", "relaxation"] = "auto",
 ) -> tuple[State, Diagnostics]:
     """Find the stable resting shape that lies downhill of `state`.
 
-    It minimises the energy by Newton's method, so the stiffness is exact and there are no
-    substeps. Derivatives, in both modes, come from the balance of forces at rest: they cost one
-    linear solve, however long the search took. If it fails they are NaN, `Diagnostics.converged`
-    is false, and outside a transformation it warns.
-
-    Colliders have no friction here, and the cloth does not collide with itself. A model built
-    with `self_collision` that ends through itself counts as a failure.
+    Derivatives, in both modes, come from the balance of forces at rest: they cost one linear
+    solve, however long the search took. If it fails they are NaN, `Diagnostics.converged` is false,
+    and outside a transformation it warns.
 
     Args:
         model: From `build`.
@@ -78,6 +58,10 @@ def settle(
         state: Where to start. The result has no velocity, and the same time.
         control: Forces, and where the pins, grippers and colliders end up, as for `step`.
         max_steps: The most steps to take. A drape needs from 20 to several hundred.
+        method: "newton" minimises the energy, with exact derivatives, but has neither friction
+            nor self-collision. "relaxation" has both: the cloth creeps to rest under drag, and
+            its derivatives follow the trend of whole drapes. "auto" is "newton" if the model has
+            no self-collision and every collider's friction is 0 and not traced.
 
     Example:
         >>> from jaxsim import cloth, geometry
@@ -108,16 +92,20 @@ def settle(
             "vertices. Use a coarser mesh, or a rollout with drag."
         )
     steps = jnp.int32(min(_checks.count("max_steps", max_steps), 2**30))
+    if not isinstance(method, str) or method not in ("auto", "newton", "relaxation"):
+        raise ValueError(f'method must be "auto", "newton" or "relaxation", but it is {method!r}.')
+    rubs = model.max_contacts or not all(known_zero(x.friction) for x in world.colliders)
     result, diagnostics = _settle(
-        model, checked, surroundings._replace(wind=None), state, arrays, steps, bends(material)
-    )
+        model, checked, surroundings._replace(wind=None), state, arrays, steps,
+        hinged=bends(material), relaxes=method == "relaxation" or (method == "auto" and bool(rubs)),
+    )  # fmt: skip
     if not _checks.is_traced((result, diagnostics)):
         for trouble in diagnostics.problems():
             warnings.warn(trouble, stacklevel=2)
     return result, diagnostics
 
 
-@partial(jax.jit, static_argnames="hinged")
+@partial(jax.jit, static_argnames=("hinged", "relaxes"))
 def _settle(
     model: Model,
     material: Material,
@@ -125,65 +113,55 @@ def _settle(
     state: State,
     control: CheckedControl,
     max_steps: Array,
+    *,
     hinged: bool,
+    relaxes: bool,
 ) -> tuple[State, Diagnostics]:
-    state, targets = apply_control(control, ready_for(control, state, world.solids), model)
-    forms = state.colliders or (None,) * len(world.solids)
-    solids = tuple(replace(s, form=f or s.form) for s, f in zip(world.solids, forms, strict=True))
-    held, goals = targets.held, targets.reached(state.positions)
-    problem = _Problem(
-        model, material, world.gravity, solids, world.softness, control.forces, held, goals
-    )
-
-    dtype = state.positions.dtype
-    start = lax.stop_gradient((problem, state.positions))
-    rest = in_double(partial(_search, hinged=hinged), dtype, *start, max_steps)
-    positions, forces = in_double(partial(_read, hinged=hinged), dtype, problem, rest)
-
+    problem, state = Problem.of(model, material, world, state, control)
+    find = _by_relaxation if relaxes else _by_newton
+    positions, forces, report = find(problem, state.positions, max_steps, hinged)
     crossings = count_crossings(model, positions) if model.max_contacts else jnp.int32(0)
-    diagnostics = Diagnostics(
-        jnp.isfinite(positions).all(),
-        rest.unbalanced,
-        jnp.int32(0),
-        overflow=jnp.asarray(False),
-        inside=rest.inside,
-        converged=rest.converged & (crossings == 0),
-        steps=rest.steps,
-        crossings=crossings,
+    report = replace(
+        report, finite=jnp.isfinite(positions).all(), crossings=crossings,
+        converged=report.converged & (crossings == 0),
         **on_holders(model, state.grips, positions, forces),
-    )
-    still = jnp.zeros_like(positions)
-    return replace(state, positions=positions, velocities=still), diagnostics
+    )  # fmt: skip
+    return replace(state, positions=positions, velocities=jnp.zeros_like(positions)), report
 
 
-def _statics(problem: _Problem, hinged: bool) -> Statics:
-    model, one = problem.model, jnp.ones((), problem.targets.dtype)
-    system = assemble(model, problem.material, one, bends=hinged, held=problem.held)
-    loads = problem.gravity[:, None] * system.mass[None]
-    if problem.forces is not None:
-        loads += to_columns(problem.forces)
-    obstacles = tuple(Obstacle.of(x, x.kind._connect(x), x.form, None) for x in problem.solids)
-    return Statics(
-        tuple(replace(x, stiffness=x.stiffness / system.scale) for x in system.elements),
-        system.mass,
-        system.free,
-        loads,
-        ContactBarrier(obstacles, problem.softness),
-        to_columns(problem.targets),
-        model._tables.band,
-    )
+def _by_relaxation(
+    problem: Problem, start: Array, max_steps: Array, hinged: bool
+) -> tuple[Array, Array, Diagnostics]:
+    def read(problem: Problem, positions: Array, converged: Array) -> tuple[Array, Array]:
+        positions = relaxed_positions(problem, to_columns(positions), converged, hinged)
+        forces = unborne(problem.statics(hinged, touching=False), positions)
+        return positions.T[: len(start)], forces.T[: len(start)]
+
+    fixed = lax.stop_gradient((problem, Relaxation.of(start)))
+    end, report, *_ = relax(*fixed, max_steps, hinged=hinged)
+    return *in_double(read, start.dtype, problem, end.positions, report.converged), report
 
 
-def _search(problem: _Problem, start: Array, max_steps: Array, *, hinged: bool) -> Rest:
-    edge = jnp.sqrt(2 * lay_flat(problem.model).area.mean())
-    return _exactly(
-        to_bits, find_rest(_statics(problem, hinged), to_columns(start), edge, max_steps)
-    )
+def _by_newton(
+    problem: Problem, start: Array, max_steps: Array, hinged: bool
+) -> tuple[Array, Array, Diagnostics]:
+    fixed, none = lax.stop_gradient((problem, start)), jnp.int32(0)
+    rest = in_double(partial(_search, hinged=hinged), start.dtype, *fixed, max_steps)
+    report = Diagnostics(
+        jnp.asarray(True), rest.unbalanced, none, overflow=jnp.asarray(False), inside=rest.inside,
+        converged=rest.converged, steps=rest.steps,
+    )  # fmt: skip
+    return *in_double(partial(_read, hinged=hinged), start.dtype, problem, rest), report
 
 
-def _read(problem: _Problem, rest: Rest, *, hinged: bool) -> tuple[Array, Array]:
+def _search(problem: Problem, start: Array, max_steps: Array, *, hinged: bool) -> Rest:
+    edge = typical_edge(problem.model)
+    return _exactly(to_bits, find_rest(problem.statics(hinged), to_columns(start), edge, max_steps))
+
+
+def _read(problem: Problem, rest: Rest, *, hinged: bool) -> tuple[Array, Array]:
     """The positions, and the forces that the holders bear, with derivatives."""
-    statics, rest = _statics(problem, hinged), _exactly(from_bits, rest)
+    statics, rest = problem.statics(hinged), _exactly(from_bits, rest)
     positions = resting_positions(statics, rest)
     forces = net_forces(statics, positions, rest.recent, FINEST_WIDTH)
     return positions.T[: len(problem.targets)], forces.T[: len(problem.targets)]

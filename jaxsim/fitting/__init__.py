@@ -8,6 +8,7 @@ from jaxsim.fitting._from_tracks import FabricFit, fabric_from_trajectory
 from jaxsim.fitting._from_video import FootageFit, VideoFit, fabric_from_video
 from jaxsim.fitting._prediction import Comparison, compare, predict
 from jaxsim.fitting._reconstruct import Reconstruction, reconstruct, upwards
+from jaxsim.fitting._refit import Refit, girth, refit
 from jaxsim.fitting._result import Fit, FittedParameter
 from jaxsim.fitting._scaling import rescaled
 from jaxsim.fitting._simulators.strips import SimulatedCurve, simulate_tests
@@ -27,6 +28,7 @@ __all__ = [
     "Hold",
     "MeasuredFabric",
     "Reconstruction",
+    "Refit",
     "SimulatedCurve",
     "VideoFit",
     "compare",
@@ -35,9 +37,11 @@ __all__ = [
     "fabric_from_trajectory",
     "fabric_from_video",
     "film",
+    "girth",
     "load_experiment",
     "predict",
     "reconstruct",
+    "refit",
     "rescaled",
     "save_experiment",
     "simulate_tests",

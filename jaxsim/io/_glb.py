@@ -1,6 +1,7 @@
 """Meshes in GLB files. A scene is read as one welded mesh."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from jaxsim._files.errors import ContentError, finite
 from jaxsim._normals import unit
 from jaxsim.io._gltf import INDEX_DATA, VERTEX_DATA, Gltf, unpack
-from jaxsim.io._nodes import blended, joint_matrices, scene_nodes, world_matrices
+from jaxsim.io._nodes import Skin, scene_nodes, world_matrices
 from jaxsim.io._surface import Surface, distinct, vertex_normals, weld
 
 _TRIANGLES, _STRIP, _FAN = 4, 5, 6
@@ -20,34 +21,46 @@ _EXACT_V = "_V_UP"
 
 
 @dataclass(frozen=True)
-class _Part:
+class Part:
     """One primitive, placed in the scene. UVs and normals are per vertex."""
 
     vertices: np.ndarray
     faces: np.ndarray
     uvs: np.ndarray | None
     normals: np.ndarray
+    bound: np.ndarray  # the vertices before they were placed
+    skin: Skin
 
 
 def read(data: bytes) -> Surface:
-    gltf = unpack(data)
+    with checking(gltf := unpack(data)):
+        parts = bound_parts(gltf)
+    return _merged(parts)
+
+
+@contextmanager
+def checking(gltf: Gltf) -> Iterator[None]:
+    """Name whatever is malformed in a document while its geometry is read."""
     try:
         for name in gltf.tree.get("extensionsRequired", []):
             if not any(part in name for part in _HARMLESS_EXTENSIONS):
                 raise ContentError(f"it needs {name}. Export it without compression or instancing.")
         # Whatever overflows on the way is refused by the checks on each part.
         with np.errstate(all="ignore"):
-            parts = [part for part in _parts(gltf) if len(part.faces)]
+            yield
     except ContentError:
         raise
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
         raise ContentError(f"it is not valid glTF 2.0 ({type(error).__name__}: {error}).") from None
-    if not parts:
+
+
+def bound_parts(gltf: Gltf) -> list[Part]:
+    if not (parts := [part for part in _parts(gltf) if len(part.faces)]):
         raise ContentError("its scene has no faces.")
-    return _merged(parts)
+    return parts
 
 
-def _parts(gltf: Gltf) -> Iterator[_Part]:
+def _parts(gltf: Gltf) -> Iterator[Part]:
     placed = world_matrices(gltf)
     for index in scene_nodes(gltf):
         node = gltf.item("nodes", index)
@@ -57,20 +70,16 @@ def _parts(gltf: Gltf) -> Iterator[_Part]:
             raise ContentError("it has instances on the GPU. Export it without instancing.")
         mesh = gltf.item("meshes", node["mesh"])
         weights = node.get("weights", mesh.get("weights", []))
-        joints = joint_matrices(gltf, node["skin"], placed) if "skin" in node else None
         for primitive in mesh["primitives"]:
             is_surface = primitive.get("mode", _TRIANGLES) in (_TRIANGLES, _STRIP, _FAN)
             if is_surface and "POSITION" in (attributes := primitive["attributes"]):
-                matrices = placed[index][None]
-                # A skinned mesh is placed by its joints, and not by its own node.
-                if joints is not None and "JOINTS_0" in attributes:
-                    matrices = blended(gltf, attributes, joints)
-                yield _part(gltf, primitive, weights, matrices)
+                skin = Skin.of(gltf, index, attributes)
+                yield _part(gltf, primitive, weights, skin, skin.matrices(placed))
 
 
 def _part(
-    gltf: Gltf, primitive: dict[str, Any], weights: list[float], matrices: np.ndarray
-) -> _Part:
+    gltf: Gltf, primitive: dict[str, Any], weights: list[float], skin: Skin, matrices: np.ndarray
+) -> Part:
     """`matrices` place the primitive: one for all its vertices, or one for each."""
     attributes = primitive["attributes"]
 
@@ -81,7 +90,7 @@ def _part(
                 values += weight * gltf.read(target[name], width)
         return finite(values, item)
 
-    vertices = attribute("POSITION", 3, "vertex")
+    vertices = bound = attribute("POSITION", 3, "vertex")
     faces = _triangles(gltf, primitive, len(vertices))
     normals = attribute("NORMAL", 3, "normal") if "NORMAL" in attributes else 0 * vertices
     uvs = None
@@ -100,8 +109,9 @@ def _part(
             faces, normals = faces[:, [0, 2, 1]], -normals
     # Primitives may share one list of vertices, of which each uses a few.
     used, places = np.unique(faces, return_inverse=True)
-    return _Part(
-        vertices[used], places.reshape(-1, 3), None if uvs is None else uvs[used], normals[used]
+    uvs = None if uvs is None else uvs[used]
+    return Part(
+        vertices[used], places.reshape(-1, 3), uvs, normals[used], bound[used], skin.at(used)
     )
 
 
@@ -136,7 +146,7 @@ def _triangles(gltf: Gltf, primitive: dict[str, Any], count: int) -> np.ndarray:
     return cited[np.stack(corners, axis=1)]
 
 
-def _merged(parts: list[_Part]) -> Surface:
+def _merged(parts: list[Part]) -> Surface:
     starts = np.cumsum([0] + [len(part.vertices) for part in parts[:-1]])
     faces = np.vstack([part.faces + start for part, start in zip(parts, starts, strict=True)])
     vertices, places = weld(np.vstack([part.vertices for part in parts]))

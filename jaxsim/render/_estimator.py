@@ -9,6 +9,7 @@ from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 
 from jaxsim import _checks
+from jaxsim._first_order import first_order_only
 from jaxsim.geometry import Mesh
 from jaxsim.render._camera import Camera
 from jaxsim.render._contours import Contours
@@ -21,7 +22,6 @@ from jaxsim.render._primary import primary_edges
 from jaxsim.render._sampling import mix
 from jaxsim.render._scene import Scene
 from jaxsim.render._secondary import secondary_edges
-from jaxsim.render._tangents import first_order_only
 from jaxsim.render._world import World
 
 
@@ -71,7 +71,11 @@ def _picture(settings: Settings, world: World, guide: Guide | None, seeds: Array
 @partial(_picture.defjvp, symbolic_zeros=True)
 @jax.numpy_dtype_promotion("standard")
 def _picture_jvp(settings: Settings, primals: Any, tangents: Any) -> tuple[Array, Array]:
-    world, guide, seeds = first_order_only(primals)
+    world, guide, seeds = first_order_only(
+        primals,
+        "render has first derivatives only, because its edge terms have none of their own. "
+        "For curvature, use the Gauss-Newton product JᵀJ v, from jax.jvp and jax.vjp.",
+    )
     picture = _picture(settings, world, guide, seeds)
     leaves, structure = jax.tree.flatten(world)
     moving = {i: t for i, t in enumerate(jax.tree.leaves(tangents[0])) if _moves(t)}

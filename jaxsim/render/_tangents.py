@@ -27,17 +27,3 @@ def _borrow(value: Array, like: Array) -> Array:
 @_borrow.defjvp
 def _borrow_jvp(primals: Any, tangents: Any) -> Any:
     return primals[0], tangents[1]
-
-
-@jax.custom_jvp
-def first_order_only(tree: Any) -> Any:
-    """The identity, for the inputs of a derivative rule that may not be differentiated again."""
-    return tree
-
-
-@first_order_only.defjvp
-def _refuse(primals: Any, tangents: Any) -> Any:
-    raise NotImplementedError(
-        "render has first derivatives only, because its edge terms have none of their own. "
-        "For curvature, use the Gauss-Newton product JᵀJ v, from jax.jvp and jax.vjp."
-    )

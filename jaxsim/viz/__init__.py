@@ -5,6 +5,7 @@ from jaxsim.viz._footage import draw_on_video
 from jaxsim.viz._gif import save_gif, save_video_gif
 from jaxsim.viz._images import plot_derivatives, plot_images
 from jaxsim.viz._overlay import plot_overlay
+from jaxsim.viz._patterns import plot_pattern
 from jaxsim.viz._picture import Picture
 from jaxsim.viz._player import Player, play
 
@@ -18,6 +19,7 @@ __all__ = [
     "plot_images",
     "plot_losses",
     "plot_overlay",
+    "plot_pattern",
     "plot_strip_tests",
     "save_gif",
     "save_video_gif",

@@ -79,6 +79,7 @@ class Contacts(NamedTuple):
     drag: Array
     frame_dt: Array
     smooth: bool  # whether it is for the smooth derivative
+    sag: float  # how many thicknesses nearer than its corners a patch may come
 
     def first(
         self, anchor: Array, bodies: tuple[BodyState, ...], report: bool
@@ -133,7 +134,7 @@ class Contacts(NamedTuple):
             travel = lax.stop_gradient(obstacle.touch(faces[-1], instant).travel)
             within = reach(obstacle, travel and jnp.sqrt(travel.dot(travel)))
             search = partial(find_patches, obstacle, self.patches, faces[-1], instant, within)
-            patches.append(search() if kind._bounded else None)
+            patches.append(search(self.sag) if kind._bounded else None)
         return Candidates(tuple(faces), tuple(patches), pairs)
 
     def detect(
@@ -233,7 +234,7 @@ class Contacts(NamedTuple):
             lightness = jnp.where(mass > 0, 1 / jnp.where(mass > 0, mass, 1), 0)
             more = patch_push(
                 obstacle, patches, pressed.touch, self.softness, lightness, support, instant,
-                end + push.move, dt, share,
+                end + push.move, dt, share, self.sag,
             )  # fmt: skip
             push = Push(*map(free, with_friction(more)))
         if body is not None:

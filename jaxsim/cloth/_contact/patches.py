@@ -26,8 +26,8 @@ from jaxsim.cloth._contact.pairs import corner_columns
 from jaxsim.cloth._contact.rules import braking, coulomb_share, hard_gap, softened, squeeze
 from jaxsim.cloth._kernels import reciprocal, stage, stage_vectors, vec
 
-# In thicknesses: a patch may come this much nearer than its corners, so gentle curves need none.
-_SAG = 0.03
+#: In thicknesses: a patch may come this much nearer than its corners, so gentle curves need none.
+SAG = 0.03
 _FLAT = 1e-6  # a squared turn of the normal
 # Within this share of a patch from its border, a contact gives way to that of the border.
 _BORDER = 0.2
@@ -52,12 +52,12 @@ class Patches(NamedTuple):
 
 
 def find_patches(
-    body: Obstacle, corners: Array, faces: Array | None, instant: Instant, reach: Array
+    body: Obstacle, corners: Array, faces: Array | None, instant: Instant, reach: Array, sag: float
 ) -> Patches:
     """Those toward which the obstacle bulges, within each vertex's `reach`."""
     touch = body.touch(faces, instant)
     table = materialize([*(instant.anchor + instant.start), touch.distance, *touch.normal, reach])
-    listed, length = _listed(*lax.stop_gradient((body.solid.thickness, table)), corners)
+    listed, length = _listed(*lax.stop_gradient((body.solid.thickness, table)), corners, sag)
     chunks, _, size = listed.shape
 
     def search(found: tuple, index: Array, filled: Array) -> tuple:
@@ -88,12 +88,14 @@ def find_patches(
     return Patches(listed, length, *fold_chunks(search, first, chunks, size, length))
 
 
-def _listed(thickness: Array, table: list[Array], corners: Array) -> tuple[Array, Array]:
+def _listed(
+    thickness: Array, table: list[Array], corners: Array, allowed: float
+) -> tuple[Array, Array]:
     columns, count = corner_columns(table, corners), corners.shape[1]
     places, normals = [Vec3(*x[:3]) for x in columns], [Vec3(*x[4:7]) for x in columns]
     length, sag = _length(places), _sides(places, normals) / 16
     near = reduce(lesser, (x[3] - x[7] for x in columns)) < lesser(_SHARPEST * sag, length)
-    wanted = near & (sag > _SAG / 2 * greater(thickness, length / 100))
+    wanted = near & (sag > allowed / 2 * greater(thickness, length / 100))
 
     size = sized(cpu=min(count, max(256, count // 16)), accelerator=count)
     chunks, ends = -(-count // size), jnp.cumsum(wanted, dtype=jnp.int32)
@@ -114,6 +116,7 @@ def patch_push(
     end: Array,
     dt: Array,
     share: float,
+    sag: float,
 ) -> Array:
     """The correction for vertices on their way to `anchor + end`, which start with this `touch`."""
     fixed = [*(instant.anchor + instant.start), touch.distance, *touch.normal, lightness]
@@ -121,7 +124,7 @@ def patch_push(
     fixed, before = materialize((fixed, vec(end - instant.start)))
     # A cushion holds only vertices, so it must not let a patch sink in as far as them.
     thickness = body.solid.thickness
-    margin = (1 - _SAG) * thickness + greater(hard_gap(softness), -thickness / 2)
+    margin = (1 - sag) * thickness + greater(hard_gap(softness), -thickness / 2)
 
     def solve(moves: Vec3, index: Array, listed: Array) -> Vec3:
         corners, shifts, faces = materialize(

@@ -90,6 +90,10 @@ def lay_flat(model: Model) -> Flat:
     return materialize(Flat(base, foot, height, (x / length, y / length)))
 
 
+def typical_edge(model: Model) -> Array:
+    return jnp.sqrt(2 * lay_flat(model).area.mean())
+
+
 def triangle_edges(points: Array, corners: Array) -> tuple[Vec3, Vec3]:
     """From each triangle's first corner to its others, for `(..., n, 3)` points."""
     a, b, c = (vec(jnp.moveaxis(points[..., i, :], -1, 0)) for i in jnp.unstack(corners, axis=1))

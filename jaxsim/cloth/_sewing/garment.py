@@ -1,8 +1,8 @@
 """A garment from flat panels and the seams between them. All of this runs on the host."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -11,39 +11,19 @@ from jax import Array
 
 from jaxsim import _checks
 from jaxsim._checks import Numbers
+from jaxsim._packing import packing_offsets
 from jaxsim.cloth._layout.topology import shared_sides
-from jaxsim.cloth._sewing.outlines import Piece, Side, cut_panels
+from jaxsim.cloth._sewing.outlines import Piece, cut_panels
+from jaxsim.cloth._sewing.pattern import (
+    Panel,
+    Pattern,
+    Seam,
+    blend_at,
+    check_one_each,
+    checked_pattern,
+)
 from jaxsim.cloth._sewing.triangulation import laplacian
 from jaxsim.geometry import Mesh, triangle_mesh
-
-
-@dataclass(frozen=True)
-class Panel:
-    """A flat piece of cloth.
-
-    Attributes:
-        points: `(k, 2)`, in m: its outline, in order, or else the vertices of `faces`.
-        placement: Where it starts: a 4×4 matrix for the points (x, y, 0), or a function from
-            `(k, 2)` points to `(k, 3)`, which can wrap it around a body. None leaves it at z = 0.
-        faces: `(m, 3)`, if it is already triangulated.
-    """
-
-    points: Numbers
-    _: KW_ONLY
-    placement: Numbers | Callable[[np.ndarray], Numbers] | None = None
-    faces: Numbers | None = None
-
-
-@dataclass(frozen=True)
-class Seam:
-    """Two edges that are sewn together, first point to first and last to last.
-
-    Each is a panel's index, and then its points along the edge, in order: `(0, [3, 4, 5])`. Edges
-    of different lengths are eased together evenly.
-    """
-
-    one: tuple[int, Sequence[int]]
-    other: tuple[int, Sequence[int]]
 
 
 @dataclass(frozen=True)
@@ -55,27 +35,78 @@ class Garment:
         pattern: Each panel's flat vertices in turn, in m. They are also the mesh's UVs.
         panel_of: The panel of each face.
         vertex_of: For each panel, the mesh's vertex at each of its points, or nearest to it.
+        panels: Those that it was sewn from.
+        seams: Likewise.
+        unsewn: The panels where they were placed, with a vertex for each point of `pattern`.
+        stitches: `(k, 2)`: the pairs of those vertices that the seams join, in order.
     """
 
     mesh: Mesh
     pattern: Array
     panel_of: np.ndarray
     vertex_of: tuple[np.ndarray, ...]
+    panels: tuple[Panel, ...]
+    seams: tuple[Seam, ...]
+    unsewn: Mesh
+    stitches: np.ndarray
     _pieces: tuple[Piece, ...]
 
+    @property
+    def grain(self) -> np.ndarray:
+        """Its panel's for each face, for `build`."""
+        return np.array([x.grain for x in self.panels], float)[self.panel_of]
+
+    @property
+    def layout(self) -> np.ndarray:
+        """`pattern`, with the panels moved apart so that none overlaps another."""
+        points = [piece.points for piece in self._pieces]
+        return np.vstack([x + y for x, y in zip(points, packing_offsets(points), strict=True)])
+
+    def with_points(self, points: Sequence[Numbers]) -> "Garment":
+        """Sewn from other `all_points` of its panels, on the host, and with the same triangles.
+
+        So nothing is compiled again, and its vertices can be compared with these.
+        """
+        panels = tuple(Pattern(self.panels).with_points(points).panels)
+        flat = np.split(
+            np.float64(self.pattern_for(points)), np.cumsum([len(x.points) for x in self._pieces])
+        )
+        pieces = tuple(
+            piece._replace(given=panel.all_points(), points=own)
+            for piece, panel, own in zip(self._pieces, panels, flat, strict=False)
+        )
+        corners, vertex = np.asarray(self.unsewn.faces), _weld(self.stitches.T, len(self.pattern))
+        mesh, unsewn = _meshes(panels, pieces, corners, vertex)
+        return replace(
+            self, mesh=mesh, pattern=unsewn.uvs, panels=panels, unsewn=unsewn, _pieces=pieces
+        )
+
+    def seam_lengths(self, points: Sequence[Numbers] | None = None) -> Array:
+        """`(seams, 2)`, in m: of both sides of each, or what they would be for other `points`."""
+        points = self._checked([x.given for x in self._pieces] if points is None else points)
+        shapes, seams = checked_pattern(self.panels, self.seams)
+        lengths = []
+        for side in (side for seam in seams for side in seam):
+            steps = np.diff(blend_at(shapes[side.panel], side.points), axis=0)
+            own = points[side.panel]
+            edges = jnp.matmul(jnp.asarray(steps, own.dtype), own, precision="highest")
+            lengths.append(jnp.linalg.norm(edges, axis=1).sum())
+        return jnp.asarray(lengths, self.pattern.dtype).reshape(-1, 2)
+
+    def _checked(self, points: Sequence[Numbers]) -> list[Array]:
+        check_one_each(points, len(self._pieces))
+        return [
+            _checks.floats(f"points[{i}]", given, piece.given.shape, dtype=self.pattern.dtype)
+            for i, (given, piece) in enumerate(zip(points, self._pieces, strict=True))
+        ]
+
     def pattern_for(self, points: Sequence[Numbers]) -> Array:
-        """The pattern if each panel had these points instead. It traces, for their gradient.
+        """The pattern if each panel had these `all_points` instead. It traces, for their gradient.
 
         The triangles stay the same, so sew again after a large change.
         """
-        if len(points) != len(self._pieces):
-            raise ValueError(
-                f"points must have an entry for each of the {len(self._pieces)} panels, but it "
-                f"has {len(points)}."
-            )
         rows = []
-        for i, (given, piece) in enumerate(zip(points, self._pieces, strict=True)):
-            new = _checks.floats(f"points[{i}]", given, piece.given.shape, dtype=self.pattern.dtype)
+        for new, piece in zip(self._checked(points), self._pieces, strict=True):
             if piece.weights is not None:
                 weights, old, flat = (
                     jnp.asarray(x, new.dtype) for x in (piece.weights, piece.given, piece.points)
@@ -102,23 +133,9 @@ def sew(
         >>> bool(tube.vertex_of[0][0] == tube.vertex_of[0][1])
         True
     """
-    for name, items, kind in ("panels", panels, Panel), ("seams", seams, Seam):
-        if not isinstance(items, list | tuple) or not all(isinstance(x, kind) for x in items):
-            raise TypeError(f"{name} must be a list, with only a {kind.__name__} in each place.")
-    if not panels:
-        raise ValueError("panels is empty, so there is nothing to sew.")
-    if _checks.is_traced([(panel.points, panel.placement) for panel in panels]):
-        raise TypeError(
-            "sew runs on the host, but it was given traced arrays. Sew once outside, and use "
-            "dataclasses.replace(model, pattern=garment.pattern_for(points)) inside."
-        )
+    shapes, sides = checked_pattern(panels, seams)
     if spacing is not None:
         spacing = float(_checks.floats("spacing", spacing, (), sign="positive"))
-    shapes = [_shape(f"panels[{i}]", panel) for i, panel in enumerate(panels)]
-    sides = [
-        (_side(f"seams[{i}].one", x.one, shapes), _side(f"seams[{i}].other", x.other, shapes))
-        for i, x in enumerate(seams)
-    ]
     pieces, stitches = cut_panels(shapes, sides, spacing)
 
     firsts = np.cumsum([0, *(len(piece.points) for piece in pieces)])
@@ -127,49 +144,27 @@ def sew(
     pairs = [
         np.stack([firsts[a.panel] + a.points, firsts[b.panel] + b.points]) for a, b in stitches
     ]
-    vertex = _weld(np.hstack([np.zeros((2, 0), int), *pairs]), firsts[-1])
+    joined = np.hstack([np.zeros((2, 0), int), *pairs])
+    joined = joined[:, joined[0] != joined[1]]
+    vertex = _weld(joined, firsts[-1])
     corners = _wound_alike(corners, vertex, panel_of)
 
+    mesh, unsewn = _meshes(panels, pieces, corners, vertex)
+    assert mesh.uvs is not None
+    vertex_of = tuple(vertex[x.nearest + first] for x, first in zip(pieces, firsts, strict=False))
+    given = tuple(panels), tuple(seams)
+    return Garment(mesh, mesh.uvs, panel_of, vertex_of, *given, unsewn, joined.T, tuple(pieces))
+
+
+def _meshes(
+    panels: Sequence[Panel], pieces: Sequence[Piece], corners: np.ndarray, vertex: np.ndarray
+) -> tuple[Mesh, Mesh]:
+    """Sewn, and unsewn."""
     flat = np.vstack([piece.points for piece in pieces])
     placed = np.vstack([_place(i, panels[i], piece.points) for i, piece in enumerate(pieces)])
     vertices = _drawn_together(placed, flat, corners, vertex)
-    mesh = triangle_mesh(vertices, vertex[corners], uvs=flat, uv_faces=corners)
-    assert mesh.uvs is not None
-    vertex_of = tuple(vertex[x.nearest + first] for x, first in zip(pieces, firsts, strict=False))
-    return Garment(mesh, mesh.uvs, panel_of, vertex_of, tuple(pieces))
-
-
-def _shape(name: str, panel: Panel) -> tuple[np.ndarray, np.ndarray | None]:
-    """A panel's points, and any faces."""
-    shape = np.shape(np.asarray(panel.points, object))
-    if len(shape) != 2 or shape[0] < 3 or shape[1] != 2:
-        raise ValueError(
-            f"{name}.points must be 3 or more (x, y) points, but its shape is {shape}."
-        )
-    _checks.floats(f"{name}.points", panel.points, shape)
-    points = np.asarray(panel.points, np.float64)
-    if panel.faces is None:
-        return points, None
-    faces = _checks.indices(f"{name}.faces", panel.faces, len(points), of=("point", "points"))
-    if faces.ndim != 2 or faces.shape[1] != 3 or not len(faces):
-        raise ValueError(f"{name}.faces must have shape (m, 3), but its shape is {faces.shape}.")
-    return points, faces
-
-
-def _side(name: str, side: Any, shapes: list[tuple[np.ndarray, Any]]) -> Side:
-    if not isinstance(side, tuple | list) or len(side) != 2 or np.ndim(side[1]) != 1:
-        raise TypeError(f"{name} must be a panel and its points, as (0, [1, 2]), not {side!r}.")
-    panel, points = _checks.count(f"{name}'s panel", side[0], least=0), np.asarray(side[1])
-    if panel >= len(shapes):
-        raise ValueError(f"{name} is on panel {panel}, but the last is {len(shapes) - 1}.")
-    count = len(shapes[panel][0])
-    whole = np.issubdtype(points.dtype, np.integer) and len(points) >= 2
-    if not whole or points.min() < 0 or points.max() >= count:
-        raise ValueError(
-            f"{name} must list two or more of panel {panel}'s points, from 0 to {count - 1}, but "
-            f"it has {points.tolist()}."
-        )
-    return Side(panel, points.astype(int), name)
+    mesh = partial(triangle_mesh, uvs=flat, uv_faces=corners)
+    return mesh(vertices, vertex[corners]), mesh(placed.astype(vertices.dtype), corners)
 
 
 def _place(index: int, panel: Panel, points: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
-"""Even triangles inside a polygon, with its points as their boundary."""
+"""Even triangles inside a polygon and around its holes, with their points as the boundary."""
 
 from collections import deque
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,19 +14,24 @@ _ON_LINE = 1e-14
 
 
 def fill(
-    name: str, boundary: np.ndarray, blend: np.ndarray, spacing: float
+    name: str, given: np.ndarray, loops: Sequence[np.ndarray], spacing: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The points, boundary first; the faces; and the rows of `blend` carried on inwards."""
+    """The points, boundary first; the faces; and the points as weights of those `given`.
+
+    `loops` has such weights for the outline, and then for each hole.
+    """
     from scipy.sparse.linalg import splu
 
-    count = len(boundary)
-    points = np.vstack([boundary, _lattice(boundary, spacing)])
+    blend, ends = np.vstack(loops), np.cumsum([len(x) for x in loops])
+    boundary, count = blend @ given, len(blend)
+    following = np.concatenate([np.roll(x, -1) for x in np.split(np.arange(count), ends[:-1])])
+    points = np.vstack([boundary, _lattice(boundary, following, spacing)])
     for remaining in range(_SMOOTHINGS, -1, -1):
-        faces = _delaunay(name, points, count, spacing)
+        faces = _delaunay(name, points, following, spacing)
         # Two such panels, sewn on both sides of an edge that joins two seams, would share it.
-        while len(chords := _chords(faces, count)):
+        while len(chords := _chords(faces, following)):
             points = np.vstack([points, points[chords].mean(axis=1)])
-            faces = _delaunay(name, points, count, spacing)
+            faces = _delaunay(name, points, following, spacing)
         if remaining:
             points = _smoothed(points, faces, count)
 
@@ -74,11 +80,11 @@ def _cotangent_laplacian(points: np.ndarray, faces: np.ndarray) -> Any:
     return laplacian(faces, len(points), turn.real / abs(turn.imag))
 
 
-def _lattice(boundary: np.ndarray, spacing: float) -> np.ndarray:
+def _lattice(boundary: np.ndarray, following: np.ndarray, spacing: float) -> np.ndarray:
     from scipy.spatial import KDTree
 
     rise, rows = spacing * np.sqrt(0.75), [np.zeros((0, 2))]
-    start, end = boundary, np.roll(boundary, -1, axis=0)
+    start, end = boundary, boundary[following]
     for row, y in enumerate(np.arange(boundary[:, 1].min() + rise, boundary[:, 1].max(), rise)):
         a, b = (x[(start[:, 1] <= y) != (end[:, 1] <= y)] for x in (start, end))
         crossings = np.sort(a[:, 0] + (y - a[:, 1]) / (b[:, 1] - a[:, 1]) * (b[:, 0] - a[:, 0]))
@@ -95,35 +101,39 @@ def _lattice(boundary: np.ndarray, spacing: float) -> np.ndarray:
     return np.delete(points, [i for found in near for i in found], axis=0)
 
 
-def _delaunay(name: str, points: np.ndarray, count: int, spacing: float) -> np.ndarray:
-    """The anticlockwise faces within the polygon of the first `count` points."""
+def _delaunay(name: str, points: np.ndarray, following: np.ndarray, spacing: float) -> np.ndarray:
+    """The anticlockwise faces within the boundary, which joins each first point to another."""
     from scipy.sparse import coo_array, csgraph
     from scipy.spatial import Delaunay
 
     # Far corners keep the straight sides of the polygon off the hull, where they make slivers.
     centred = (points - points.mean(axis=0)) / (np.ptp(points, axis=0).max() + spacing)
     framed = np.vstack([centred, [(-4, -4), (4, -4), (4, 4), (-4, 4)]])
-    faces = _with_sides(framed @ [1, 1j], Delaunay(framed).simplices, count)
+    faces = _with_sides(framed @ [1, 1j], Delaunay(framed).simplices, following)
 
     start, end = faces.ravel(), np.roll(faces, -1, axis=1).ravel()
-    walls, (one, other) = _on_boundary(start, end, count), shared_sides(faces)
+    walls, (one, other) = _on_boundary(start, end, following), shared_sides(faces)
     ways = np.stack([one, other]).astype(np.int32)[:, ~walls[one]] // 3
     regions, region = csgraph.connected_components(
         coo_array((np.ones(ways.shape[1]), ways), (len(faces),) * 2), directed=False
     )
-    faces = faces[region != region[faces.max(axis=1).argmax()]]
-    if regions != 2 or walls.sum() != 2 * count or len(np.unique(faces)) != len(points):
+    outside, count = region[faces.max(axis=1).argmax()], len(following)
+    inside = region[(faces == 0).any(axis=1) & (region != outside)]
+    faces, loops = faces[np.isin(region, inside)], np.sum(following < np.arange(count))
+    if regions != loops + 1 or walls.sum() != 2 * count or len(np.unique(faces)) != len(points):
         raise ValueError(
             f"{name} cannot be triangulated at a spacing of {spacing:.3g} m. Its outline crosses "
             "or touches itself, or encloses nothing. List its points in order around it."
+            + " Each hole must lie inside it, and clear of the others."
+            * bool(loops > 1)
         )
     return faces
 
 
-def _with_sides(points: np.ndarray, faces: np.ndarray, count: int) -> np.ndarray:
+def _with_sides(points: np.ndarray, faces: np.ndarray, following: np.ndarray) -> np.ndarray:
     """Flip edges until the polygon's sides are among them, unless those cross (Sloan, 1993)."""
     start, end = faces.ravel(), np.roll(faces, -1, axis=1).ravel()
-    missing = np.setdiff1d(np.arange(count), start[(start < count) & (end == (start + 1) % count)])
+    missing = np.setdiff1d(np.arange(len(following)), start[_leads(start, end, following)])
     if not missing.size:
         return faces
     opposite = np.roll(faces, -2, axis=1).ravel().tolist()
@@ -137,11 +147,11 @@ def _with_sides(points: np.ndarray, faces: np.ndarray, count: int) -> np.ndarray
 
         return straddle(a, b, c, d) & straddle(c, d, a, b)
 
-    for a, b in zip(missing, (missing + 1) % count, strict=True):
+    for a, b in zip(missing, following[missing], strict=True):
         edges = np.array([edge for edge in tips if edge[0] < edge[1]])
         waiting = deque(edges[cross(a, b, *edges.T)].tolist())
         for _ in range(10 * len(waiting) ** 2):
-            if not waiting or _on_boundary(waiting[0][0], waiting[0][1], count):
+            if not waiting or _on_boundary(waiting[0][0], waiting[0][1], following):
                 break
             p, q = waiting.popleft()
             r, s = tips[p, q], tips[q, p]
@@ -154,12 +164,16 @@ def _with_sides(points: np.ndarray, faces: np.ndarray, count: int) -> np.ndarray
     return np.array([(p, q, r) for (p, q), r in tips.items() if p < min(q, r)])
 
 
-def _chords(faces: np.ndarray, count: int) -> np.ndarray:
+def _chords(faces: np.ndarray, following: np.ndarray) -> np.ndarray:
     """The inner edges that have both ends on the boundary."""
     start, end = faces.ravel(), np.roll(faces, -1, axis=1).ravel()
-    across = (start < end) & (end < count) & ~_on_boundary(start, end, count)
+    across = (start < end) & (end < len(following)) & ~_on_boundary(start, end, following)
     return np.stack([start[across], end[across]], axis=1)
 
 
-def _on_boundary(one: np.ndarray, other: np.ndarray, count: int) -> np.ndarray:
-    return (np.maximum(one, other) < count) & np.isin(abs(one - other), (1, count - 1))
+def _on_boundary(one: np.ndarray, other: np.ndarray, following: np.ndarray) -> np.ndarray:
+    return _leads(one, other, following) | _leads(other, one, following)
+
+
+def _leads(start: np.ndarray, end: np.ndarray, following: np.ndarray) -> np.ndarray:
+    return (start < len(following)) & (following.take(start, mode="clip") == end)

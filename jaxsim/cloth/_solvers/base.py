@@ -14,6 +14,7 @@ from jaxsim.cloth._elasticity.materials import Material
 from jaxsim.cloth._elasticity.system import System
 from jaxsim.cloth._model import Model
 from jaxsim.cloth._solvers.smoothing import Smoothing
+from jaxsim.cloth._stitches import Stitches
 from jaxsim.cloth._wind import Air
 
 # Strain below this is mostly float32's rounding, and says nothing about stiffness.
@@ -27,6 +28,7 @@ class Loads(NamedTuple):
     drag: Array
     air: Air | None
     kicks: Array  # by how much pins and grippers change their vertices' velocities as it starts
+    stitches: Stitches | None = None
 
 
 class Frame(NamedTuple):

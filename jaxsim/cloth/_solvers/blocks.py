@@ -74,6 +74,8 @@ class Substep(NamedTuple):
         system, (acceleration, drag, *_) = self.frame.system, self.frame.loads
         if forces is not None:
             acceleration += forces * system.inverse_mass[None]
+        if (stitches := self.frame.loads.stitches) is not None:
+            acceleration += stitches.pull(self.instant.anchor + self.instant.start, system.dt)
         change = (acceleration - drag * self.velocities) * (system.dt / (1 + drag * system.dt))
         return jnp.where(system.free[None], change, 0)
 

@@ -154,6 +154,20 @@ def second_order_residual(statics: Statics, local: Expansion, start: Shape, end:
     return _forces(statics, local.slopes, start, stresses, -local.springs * gaps)
 
 
+def resisted(statics: Statics, stiffness: Stiffness, moves: Array) -> Array:
+    """The stiffness matrix times `moves`."""
+    total = jnp.sum(stiffness.at_vertices * moves[None], axis=1)
+    for element, matrix in zip(statics.elements, stiffness.between_edges, strict=True):
+
+        def edges(moves: Array, element: Element = element) -> Array:
+            return from_first_corner(element.colouring.corners(moves)).swapaxes(0, 1)
+
+        given, pull_back = jax.vjp(edges, moves)
+        pulls = jnp.sum(matrix * given[None], axis=1)
+        total += pull_back(jnp.where(element.colouring.active[None], pulls, 0))[0]
+    return total
+
+
 def factorise(statics: Statics, stiffness: Stiffness, inertia: Array) -> tuple[Array, Array]:
     """The free vertices' stiffness plus `inertia` times their mass, and whether it is definite."""
     count = len(statics.band.places)

@@ -95,6 +95,10 @@ class Obstacle:
         tables = solid.kind._prepare(connectivity, start, change)
         return Obstacle(replace(solid, form=start), change, basis, tables)
 
+    @staticmethod
+    def at_rest(solid: CheckedCollider) -> "Obstacle":
+        return Obstacle.of(solid, solid.kind._connect(solid), solid.form, None)
+
     def now(self, key: str, progress: Array) -> Array:
         start = self.solid.form[key]
         return start if self.change is None else start + progress * self.change[key]
