@@ -69,7 +69,9 @@ def dressed(pattern: Path, body: Path, out: Path, *options: str) -> tuple[io.Rec
     with contextlib.redirect_stdout(sys.stderr):
         assert not cli.main(["dress", str(pattern), str(body), "--out", str(out), *options])
     minutes, motion = (time.perf_counter() - began) / 60, io.load_trajectory(out / "trajectory.npz")
-    model = cloth.build(geometry.triangle_mesh(motion.positions[0], motion.faces), self_collision=True)
+    model = cloth.build(
+        geometry.triangle_mesh(motion.positions[0], motion.faces), self_collision=True
+    )
     return motion, max(int(cloth.count_crossings(model, x)) for x in motion.positions), minutes
 
 
@@ -112,13 +114,19 @@ def walk(folder: Path) -> None:
 
 def hem(folder: Path) -> None:
     """The trend is the slope of a parabola through whole drapes, each sewn anew."""
-    (path := folder / "hem.json").write_text(json.dumps(skirt(0.47, 0.68, 0.45, (0, 1.03, 0), 0.44)))
+    (path := folder / "hem.json").write_text(
+        json.dumps(skirt(0.47, 0.68, 0.45, (0, 1.03, 0), 0.44))
+    )
     pattern = io.load_pattern(path)
     garment = cloth.sew(pattern.panels, pattern.seams, spacing=0.02)
     body = io.load_mesh(SAMPLES / "bodies" / "mean_all.obj")
     world, given = cloth.World(colliders=(cloth.MeshCollider(body),)), pattern.panels[0].points
     wider = np.array([[0, 0], [0.25, 0], [-0.25, 0], [0, 0]])
-    low = np.unique(np.asarray(garment.mesh.faces)[np.asarray(garment.pattern[garment.unsewn.faces, 1]) < -0.449])
+    low = np.unique(
+        np.asarray(garment.mesh.faces)[
+            np.asarray(garment.pattern[garment.unsewn.faces, 1]) < -0.449
+        ]
+    )
 
     @jax.jit
     @jax.grad
@@ -179,7 +187,9 @@ def shirt(folder: Path) -> None:
 def main() -> None:
     cases = {"walk": walk, "hem": hem, "refit": shirt}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", nargs="+", choices=[*GARMENTS, *cases], default=[*GARMENTS, *cases])
+    parser.add_argument(
+        "--cases", nargs="+", choices=[*GARMENTS, *cases], default=[*GARMENTS, *cases]
+    )
     parser.add_argument("--out", type=Path, help="a folder in which to keep what is written")
     options = parser.parse_args()
     report.machine()

@@ -25,8 +25,10 @@ class Stitches(NamedTuple):
         offsets = (middles + self.tacked[None] * (self.tacks - middles))[:, None] - ends
         return offsets, jnp.sqrt(jnp.sum(offsets**2, axis=0) + 1e-18)
 
-    def pull(self, positions: Array, dt: Array) -> Array:
-        """The acceleration of every vertex."""
+    def pull(self, positions: Array, inverse_mass: Array, dt: Array) -> Array:
+        """The acceleration of every vertex. Both ends feel the same force."""
         offsets, distances = self.halves(positions)
-        rates = _PULL * jnp.clip(distances - self.lengths, 0, self.most) / (distances * dt**2)
+        lightness = inverse_mass[self.vertices]
+        shares = _PULL * lightness / lightness.max(axis=0, keepdims=True)
+        rates = shares * jnp.clip(distances - self.lengths, 0, self.most) / (distances * dt**2)
         return jnp.zeros_like(positions).at[:, self.vertices].add(offsets * rates[None])

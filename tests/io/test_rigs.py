@@ -54,9 +54,15 @@ def test_derivatives_reach_the_joints_and_the_time(tmp_path, time):
     rig = io.load_rig(arm(tmp_path))
 
     def posed(rotations, translations, scales, time):
-        return replace(rig, rotations=rotations, translations=translations, scales=scales).pose(time).vertices
+        return (
+            replace(rig, rotations=rotations, translations=translations, scales=scales)
+            .pose(time)
+            .vertices
+        )
 
-    testing.assert_gradients_match(posed, rig.rotations, rig.translations, rig.scales, np.float32(time))
+    testing.assert_gradients_match(
+        posed, rig.rotations, rig.translations, rig.scales, np.float32(time)
+    )
 
 
 def test_the_sample_walker_is_posed_as_its_nodes_would_place_it(samples, tmp_path):
@@ -71,4 +77,6 @@ def test_the_sample_walker_is_posed_as_its_nodes_would_place_it(samples, tmp_pat
     (tmp_path / "a.glb").write_bytes(gltf.pack())
     expected = io.load_mesh(tmp_path / "a.glb")
     found = jax.jit(rig.pose)(time)
-    np.testing.assert_allclose(found.vertices[found.faces], expected.vertices[expected.faces], atol=1e-5)
+    np.testing.assert_allclose(
+        found.vertices[found.faces], expected.vertices[expected.faces], atol=1e-5
+    )

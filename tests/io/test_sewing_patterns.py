@@ -127,7 +127,9 @@ def test_a_dxf_piece_is_unfolded_in_its_unit_and_size_with_its_grain_and_holes(t
     assert area(panel.points) == pytest.approx(400 * 0.0254**2)
     np.testing.assert_allclose([*map(area, panel.holes)], [4 * np.pi * 0.0254**2] * 2, rtol=3e-3)
     np.testing.assert_allclose(panel.grain, (0.6, 0.8))
-    assert area(io.load_pattern(path, size="S", scale=0.01).panels[0].points) == pytest.approx(0.032)
+    assert area(io.load_pattern(path, size="S", scale=0.01).panels[0].points) == pytest.approx(
+        0.032
+    )
 
 
 @pytest.mark.parametrize(
@@ -159,12 +161,16 @@ def test_a_dxf_that_is_cut_short_is_refused(tmp_path, share):
 def test_the_sample_dxf_files_are_of_a_garments_size(samples, name, count, sizes, longest):
     pattern = io.load_pattern(samples / "patterns" / name)
     assert (len(pattern.panels), len(pattern.sizes)) == (count, sizes)
-    assert max(np.ptp(x.points, axis=0).max() for x in pattern.panels) == pytest.approx(longest, abs=1e-3)
+    assert max(np.ptp(x.points, axis=0).max() for x in pattern.panels) == pytest.approx(
+        longest, abs=1e-3
+    )
 
 
 def test_svg_is_at_true_size_the_right_way_up_and_keeps_a_name_as_text(tmp_path):
     first = cloth.Panel([(0, 0), (0.3, 0), (0, 0.2)], name="<b>&\0")
-    pattern = cloth.Pattern([first, replace(first, holes=[[(0.02, 0.02), (0.05, 0.02), (0.02, 0.05)]])])
+    pattern = cloth.Pattern(
+        [first, replace(first, holes=[[(0.02, 0.02), (0.05, 0.02), (0.02, 0.05)]])]
+    )
     io.save_pattern(tmp_path / "a.svg", pattern)
     page = ElementTree.parse(tmp_path / "a.svg").getroot()
     assert page.get("viewBox") == f"0 0 {page.get('width')} {page.get('height')}".replace("mm", "")

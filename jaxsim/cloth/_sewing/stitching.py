@@ -27,6 +27,7 @@ from jaxsim.cloth._stitches import Stitches
 # to go first whichever way it runs; the most overstretch of a stitch, and of its guide.
 _THIN, _OPEN, _SHORT = 0.1, 1.0, 2.0
 _OVERSTRETCH, _GUIDING = 0.15, 0.01
+_ASTRAY = 0.08  # m, by which a seam that is merely tight does not gape
 _FACING = 0.92  # the least cosine between two panels' normals and the line that joins them
 _REEL, _DRAG = 0.5, 20.0  # m/s for the longest half of a stitch, and 1/s
 _CALM = 0.08  # m/s, below which the sewn garment has found its place
@@ -63,7 +64,7 @@ def sewn(
         for attempt in range(_ATTEMPTS):
             work.tack(facing)
             work.reel(first, facing & (not attempt), untack=False)
-            if not (facing & (work.gaps > _SHORT * edge)).any():
+            if not (facing & (work.gaps > _ASTRAY)).any():
                 break
         bar.update()
         for attempt in range(_ATTEMPTS):
@@ -128,7 +129,9 @@ class _Work:
         found = tacks(self._problem.solids, points[pairs], outwards[pairs].sum(axis=0), self._edge)
         self._tacks[chosen] = np.where(self.open[chosen, None], found, self._tacks[chosen])
 
-    def reel(self, chosen: np.ndarray, guided: np.ndarray, *, untack: bool, strength: float = 1) -> None:
+    def reel(
+        self, chosen: np.ndarray, guided: np.ndarray, *, untack: bool, strength: float = 1
+    ) -> None:
         """Shorten the `chosen` stitches in proportion.
 
         A weaker thread leads the `guided` ones to where their middles now are. Otherwise their

@@ -75,7 +75,8 @@ class Substep(NamedTuple):
         if forces is not None:
             acceleration += forces * system.inverse_mass[None]
         if (stitches := self.frame.loads.stitches) is not None:
-            acceleration += stitches.pull(self.instant.anchor + self.instant.start, system.dt)
+            positions = self.instant.anchor + self.instant.start
+            acceleration += stitches.pull(positions, system.inverse_mass, system.dt)
         change = (acceleration - drag * self.velocities) * (system.dt / (1 + drag * system.dt))
         return jnp.where(system.free[None], change, 0)
 

@@ -38,7 +38,10 @@ SLOPE, RADIUS, HEIGHT, GAP = 0.25, 0.1, 0.04, 0.002
 
 def tube(around, heights, radii):
     angles = 2 * np.pi * np.arange(around) / around
-    rings = [np.c_[r * np.cos(angles), y + 0 * angles, r * np.sin(angles)] for y, r in zip(heights, radii, strict=True)]
+    rings = [
+        np.c_[r * np.cos(angles), y + 0 * angles, r * np.sin(angles)]
+        for y, r in zip(heights, radii, strict=True)
+    ]
     faces = np.asarray(geometry.grid_mesh(around + 1, len(heights)).faces)
     rows, columns = np.divmod(faces, around + 1)
     return geometry.triangle_mesh(np.vstack(rings), rows * around + columns % around)
@@ -56,8 +59,12 @@ def test_a_band_slides_down_a_cone_as_far_as_the_capstan_says_and_so_do_its_deri
     values = {name: jnp.float32(x) for name, x in names.items()}
 
     def found(x):
-        cut = replace(model, rest_positions=model.rest_positions * jnp.array([[x["scale"], 1, x["scale"]]]))
-        solid = cloth.MeshCollider(cone, friction=x["friction"], position=jnp.array([0, x["lift"], 0]))
+        cut = replace(
+            model, rest_positions=model.rest_positions * jnp.array([[x["scale"], 1, x["scale"]]])
+        )
+        solid = cloth.MeshCollider(
+            cone, friction=x["friction"], position=jnp.array([0, x["lift"], 0])
+        )
         start, world = cloth.initial_state(model), cloth.World(colliders=(solid,))
         rest = cloth.settle(cut, replace(fabric, stretch=x["stretch"]), world, start)[0]
         return rest.positions[:, 1].mean(), rest
@@ -80,7 +87,9 @@ def test_a_band_slides_down_a_cone_as_far_as_the_capstan_says_and_so_do_its_deri
 
     world = cloth.World(colliders=(cloth.MeshCollider(cone, friction=0.4),))
     pressures = cloth.pressure(model, fabric, world, rest)
-    np.testing.assert_allclose(pressures.mean(), 2.0 * 9.81 * np.hypot(1, SLOPE) / (SLOPE + 0.4), rtol=0.05)
+    np.testing.assert_allclose(
+        pressures.mean(), 2.0 * 9.81 * np.hypot(1, SLOPE) / (SLOPE + 0.4), rtol=0.05
+    )
 
 
 @pytest.mark.validate
@@ -96,7 +105,8 @@ def test_relaxation_agrees_with_newton_where_nothing_touches_and_moves_pins():
         return rest.positions[:, 1].mean(), report.pin_forces
 
     relaxed, exact = (
-        jax.value_and_grad(sag, (0, 1), has_aux=True)(60.0, pins, x) for x in ("relaxation", "newton")
+        jax.value_and_grad(sag, (0, 1), has_aux=True)(60.0, pins, x)
+        for x in ("relaxation", "newton")
     )
     for one, other in zip(*map(jax.tree.leaves, (relaxed, exact)), strict=True):
         np.testing.assert_allclose(one, other, atol=0.03 * abs(other).max())
