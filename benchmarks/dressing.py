@@ -1,4 +1,4 @@
-"""Dress bodies in sewing patterns, walk in a skirt, check the drape's derivative, and refit a shirt.
+"""Dress a body, walk in a skirt, check the drape's derivative, and refit a shirt.
 
 The patterns and the still body are GarmentCode's (Korosteleva and others), and the walking one is
 Cesium's. They are looked for in JAXSIM_SAMPLES.
@@ -98,18 +98,22 @@ def walk(folder: Path) -> None:
     pattern.write_text(json.dumps(skirt(0.32, 0.62, 0.36, (-0.02, 0.78, 0.0), 0.44)))
     motion, crossings, minutes = dressed(pattern, body, folder / "walk", "--cycles", "2")
     rig, faces = io.load_rig(body), np.asarray(motion.faces)
-    each = zip(motion.times, motion.positions, strict=True)
-    counts = np.array([trespass(rig.pose(time), pose, faces) for time, pose in each])
-    top = motion.positions[[0, -1], :, 1].max(axis=1)
-    report.table(
-        "Walk", "The waist's height before and after, m", "Most inside", "Most edges through the skin",
-        "Frames with any", "Crossings", "Top speed, m/s", "Minutes",
-    )  # fmt: skip
-    report.row(
-        f"{len(counts)} frames", f"{top[0]:.3f}, {top[1]:.3f}", *counts.max(axis=0),
-        counts.any(axis=1).sum(), crossings,
-        f"{np.linalg.norm(motion.velocities, axis=2).max():.1f}", f"{minutes:.1f}",
-    )  # fmt: skip
+    names = np.array(rig.names)[np.asarray(rig.joints)[:, 0]][np.asarray(rig.mesh.faces)]
+    legs = np.flatnonzero((np.char.find(names, "leg") >= 0).all(axis=1))
+    counts = []
+    for moment, pose in zip(motion.times, motion.positions, strict=True):
+        now = rig.pose(moment)
+        through = trespass(geometry.triangle_mesh(now.vertices, now.faces[legs]), pose, faces)[1]
+        counts.append((*trespass(now, pose, faces), through))
+    top, frames = motion.positions[[0, -1], :, 1].max(axis=1), np.count_nonzero(counts, axis=0)
+    report.table("A skirt through two cycles of a walk", "")
+    report.row("The waist's height before and after, m", f"{top[0]:.3f}, {top[1]:.3f}")
+    kinds = "Vertices inside the body", "Edges through its skin", "Edges through a leg"
+    for kind, most, some in zip(kinds, np.max(counts, axis=0), frames, strict=True):
+        report.row(kind, f"At most {most}, in {some} of {len(counts)} frames")
+    report.row("Crossings", crossings)
+    report.row("Top speed, m/s", f"{np.linalg.norm(motion.velocities, axis=2).max():.1f}")
+    report.row("Minutes", f"{minutes:.1f}")
 
 
 def hem(folder: Path) -> None:

@@ -118,7 +118,7 @@ def follow_faces(mesh: Skin, points: Vec3, progress: Array, faces: Array) -> Arr
 def measure(mesh: Skin, points: Vec3, progress: Array, faces: Array) -> Nearby:
     """The distance to the given faces, which must be the nearest ones for its sign to hold."""
     columns = columns_at(mesh.corners, faces)
-    a, b, c = _corners_at(columns, progress)
+    a, b, c = corners_at(columns, progress)
     s, t, offset = materialize(closest_on_face(points, a, b, c))
     weights = (1 - s - t, s, t)
 
@@ -165,7 +165,7 @@ def _vectors(columns: Sequence[Array]) -> list[Vec3]:
     return [Vec3(*columns[k : k + 3]) for k in range(0, len(columns), 3)]
 
 
-def _corners_at(columns: Sequence[Array], progress: Array) -> list[Vec3]:
+def corners_at(columns: Sequence[Array], progress: Array) -> list[Vec3]:
     vectors = _vectors(columns)
     return [vectors[k] + vectors[k + 3] * progress for k in range(3)] if vectors[3:] else vectors
 
@@ -179,7 +179,7 @@ def closest_on_face(point: Vec3, a: Vec3, b: Vec3, c: Vec3) -> tuple[Array, Arra
 
 
 def _to_face(probe: tuple[Vec3, Array], columns: Sequence[Array]) -> Array:
-    offset = closest_on_face(probe[0], *_corners_at(columns, probe[1]))[2]
+    offset = closest_on_face(probe[0], *corners_at(columns, probe[1]))[2]
     return offset.dot(offset)
 
 
@@ -189,7 +189,7 @@ def _rank(probe: tuple[Vec3, Array], columns: Sequence[Array]) -> Array:
     Above a corner all its faces are as near. Rounding would choose one, which may be several steps
     from the face that the point goes on to.
     """
-    a, b, c = _corners_at(columns, probe[1])
+    a, b, c = corners_at(columns, probe[1])
     offset, normal = closest_on_face(probe[0], a, b, c)[2], (b - a).cross(c - a)
     aside = offset.cross(normal)
     return offset.dot(offset) + _ASIDE * aside.dot(aside) / (normal.dot(normal) + 1e-36)

@@ -123,7 +123,7 @@ def _settle(
     crossings = count_crossings(model, positions) if model.max_contacts else jnp.int32(0)
     report = replace(
         report, finite=jnp.isfinite(positions).all(), crossings=crossings,
-        converged=report.converged & (crossings == 0),
+        converged=jnp.asarray(report.converged) & (crossings == 0),
         **on_holders(model, state.grips, positions, forces),
     )  # fmt: skip
     return replace(state, positions=positions, velocities=jnp.zeros_like(positions)), report
@@ -139,7 +139,8 @@ def _by_relaxation(
 
     fixed = lax.stop_gradient((problem, Relaxation.of(start)))
     end, report, *_ = relax(*fixed, max_steps, hinged=hinged)
-    return *in_double(read, start.dtype, problem, end.positions, report.converged), report
+    positions, forces = in_double(read, start.dtype, problem, end.positions, report.converged)
+    return positions, forces, report
 
 
 def _by_newton(
@@ -151,7 +152,8 @@ def _by_newton(
         jnp.asarray(True), rest.unbalanced, none, overflow=jnp.asarray(False), inside=rest.inside,
         converged=rest.converged, steps=rest.steps,
     )  # fmt: skip
-    return *in_double(partial(_read, hinged=hinged), start.dtype, problem, rest), report
+    positions, forces = in_double(partial(_read, hinged=hinged), start.dtype, problem, rest)
+    return positions, forces, report
 
 
 def _search(problem: Problem, start: Array, max_steps: Array, *, hinged: bool) -> Rest:

@@ -35,7 +35,7 @@ def read(document: Any) -> Pattern:
     if not pattern["panels"] or units <= 0:
         raise ContentError("it has no panels." if units > 0 else "units_in_meter must be above 0.")
     relative = properties.get("curvature_coords", "relative") == "relative"
-    panels = [_panel(*each, float(units), relative) for each in pattern["panels"].items()]
+    panels = [_panel(name, x, float(units), relative) for name, x in pattern["panels"].items()]
 
     stitches = pattern.get("stitches", [])
     if not isinstance(stitches, list):

@@ -14,6 +14,8 @@ import av
 import jax
 import numpy as np
 import pytest
+from dressing import skirt
+from rigged_arm import stepping_ball
 from robot_rig import Rig, write_take
 from scenes import box_mesh
 from strip_files import document
@@ -73,6 +75,8 @@ def write_stand_ins():
         np.save(f"take/{number}.npy", hanging.vertices)
         io.save_image(f"depth/{number}.png", np.full((12, 16), 0.008), srgb=False, bits=16)
     write_video(flag)
+    Path("skirt.json").write_text(json.dumps(skirt(0.3, 0.7, 0.3, (0, 0.1, 0), 0.36)))
+    Path("walker.glb").write_bytes(stepping_ball())
 
 
 def write_video(mesh):

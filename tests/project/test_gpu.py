@@ -13,13 +13,13 @@ import jaxsim
 # These take concrete values, and drive compiled programs from Python if they use any.
 ON_THE_HOST = {
     "cloth.build", "cloth.sdf_from_mesh", "cloth.sew", "cloth.suggest_substeps", "devices.run_on",
-    "cloth.check_scene", "render.checked_camera", "render.checked_scene",
+    "cloth.check_scene", "cloth.dress", "render.checked_camera", "render.checked_scene",
     "geometry.grid_mesh", "geometry.triangle_mesh", "optimize.minimize", "render.derivative_image",
 }  # fmt: skip
 MODULES_ON_THE_HOST = {"debug", "fitting", "io", "testing", "viz"}
 QUICK = {"xpbd", "measures", "transforms", "control_flow", "indexing", "grids"}
-# The first two call cuSOLVER, and the network is laid out for all devices.
-NEED_A_GPU = {"resting_drape", "global_solve", "network"}
+# The first three call cuSOLVER, and the network is laid out for all devices.
+NEED_A_GPU = {"resting_drape", "relaxed_drape", "global_solve", "network"}
 LONG = {"colliders", "image", "xpbd"}
 
 

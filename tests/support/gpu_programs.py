@@ -155,7 +155,20 @@ def resting_drape():
 
     def run(x):
         world = cloth.World(gravity=-x, colliders=(replace(grid, rotation=x),))
-        return total(cloth.settle(model, FABRIC, world, cloth.initial_state(model))[0].positions)
+        start = cloth.initial_state(model)
+        return total(cloth.settle(model, FABRIC, world, start, method="newton")[0].positions)
+
+    return run
+
+
+@program("cloth.settle", "cloth.pressure")
+def relaxed_drape():
+    model = cloth.build(sheet(4, 0.3, at=(0, 0.06, 0)), self_collision=True)
+
+    def run(x):
+        world = cloth.World(gravity=-x, colliders=(cloth.PlaneCollider(),))
+        rest = cloth.settle(model, FABRIC, world, cloth.initial_state(model))[0]
+        return total(rest.positions) + total(cloth.pressure(model, FABRIC, world, rest))
 
     return run
 

@@ -1,6 +1,7 @@
 """GLB files with a skin and an animation."""
 
 import numpy as np
+from scenes import ball_mesh
 from scipy.spatial.transform import Rotation
 
 from jaxsim.io._gltf import Gltf
@@ -51,3 +52,12 @@ def arm(folder, kind="LINEAR"):
     data = skinned(POINTS, faces, WEIGHTS, nodes, (-1, 0, 0), "rotation", [1, 2], keys, kind)
     (path := folder / "arm.glb").write_bytes(data)
     return path
+
+
+def stepping_ball():
+    """Of radius 0.15 m. It moves 10 cm along x in 0.2 s, and then waits as long."""
+    ball, moves = ball_mesh(0.15, 2), [[0, 0, 0], [0.1, 0, 0], [0.1, 0, 0]]
+    follows = np.ones(len(ball.vertices))
+    return skinned(
+        ball.vertices, ball.faces, follows, ({}, {}), 0, "translation", [0, 0.2, 0.4], moves
+    )

@@ -16,7 +16,8 @@ _SAMPLES, _WAYS = 16, 12  # along a stitch, and around it
 _SHIFTS = np.r_[0.005 * np.arange(8), 0.01 * np.arange(4, 31)]  # m
 # A shift towards the panel's own side counts this many times its length.
 _INWARDS = 2.5
-_CHUNK, _FAR = 2**10, 100.0
+_CHUNK = 2**10
+_REACH, _FAR = 0.04, 100.0  # m
 
 
 def tacks(
@@ -82,8 +83,14 @@ def _is_blocked(obstacles: tuple[Obstacle, ...], threads: np.ndarray) -> np.ndar
         return np.zeros(len(threads), bool)
     padded = np.pad(points, ((0, -len(points) % _CHUNK), (0, 0)), constant_values=_FAR)
     chunks = padded.astype(obstacles[0].solid.thickness.dtype).reshape(-1, _CHUNK, 3)
-    near = np.concatenate([_is_near(obstacles, x.T) for x in chunks])
-    return near[: len(points)].reshape(threads.shape[:2]).any(axis=1)
+    found = np.concatenate([_probed(obstacles, x.T) for x in chunks], axis=2)[..., : len(points)]
+    found = np.moveaxis(found, 1, 2).reshape(len(obstacles), *threads.shape[:2], 4)
+    gaps, normals, steps = found[..., 0], found[..., 1:], np.diff(threads, axis=1)
+    # A mesh with holes has no inside, but its normal turns round where a thread goes through it.
+    through = np.sum(normals[:, :, 1:] * normals[:, :, :-1], axis=3) < -0.7
+    through &= np.sum(normals[:, :, 1:] * steps, axis=3) > 0
+    through &= gaps[:, :, 1:] + gaps[:, :, :-1] < np.linalg.norm(steps, axis=2)
+    return np.asarray((gaps < 0).any(axis=(0, 2)) | through.any(axis=(0, 2)))
 
 
 @jax.jit
@@ -92,9 +99,11 @@ def _obstacles(solids: tuple[CheckedCollider, ...]) -> tuple[Obstacle, ...]:
 
 
 @jax.jit
-def _is_near(obstacles: tuple[Obstacle, ...], points: Array) -> Array:
-    instant, near = Instant(points, 0 * points, jnp.zeros_like(points, shape=())), []
+def _probed(obstacles: tuple[Obstacle, ...], points: Array) -> Array:
+    """For each obstacle, the points' gaps from half its thickness, and its normals."""
+    instant, rows = Instant(points, 0 * points, jnp.zeros_like(points, shape=())), []
     for body in obstacles:
-        faces = body.solid.kind._find(body, instant, lambda _, x=body.solid.thickness: x)  # type: ignore[misc]
-        near.append(body.touch(faces, instant).distance < body.solid.thickness / 2)
-    return jnp.stack(near).any(axis=0)
+        faces = body.solid.kind._find(body, instant, lambda _: instant.progress + _REACH)
+        distance, normal, _ = body.touch(faces, instant)
+        rows.append(jnp.stack(jnp.broadcast_arrays(distance - body.solid.thickness / 2, *normal)))
+    return jnp.stack(rows)

@@ -88,13 +88,13 @@ def dress(
         for last in range(_BATCH, max_steps + _BATCH, _BATCH):
             search = relax(problem, search, jnp.int32(min(last, max_steps)), hinged=hinged)
             bar.set_postfix_str(f"settling, {1e3 * search.speed:.1f} mm/s", refresh=False)
-            bar.update(int(search.report.steps) - bar.n)  # type: ignore[arg-type]
+            bar.update(int(search.report.steps) - bar.n)
             if search.report.converged or not search.report.finite:
                 bar.total = bar.n
                 break
 
     crossings = count_crossings(model, search.state.positions)
-    converged = search.report.converged & (crossings == 0)
+    converged = jnp.asarray(search.report.converged) & (crossings == 0)
     report = replace(search.report, inside=sewing.inside, crossings=crossings, converged=converged)
     for trouble in report.problems():
         warnings.warn(trouble, stacklevel=2)

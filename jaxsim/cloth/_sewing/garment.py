@@ -78,7 +78,12 @@ class Garment:
         corners, vertex = np.asarray(self.unsewn.faces), _weld(self.stitches.T, len(self.pattern))
         mesh, unsewn = _meshes(panels, pieces, corners, vertex)
         return replace(
-            self, mesh=mesh, pattern=unsewn.uvs, panels=panels, unsewn=unsewn, _pieces=pieces
+            self,
+            mesh=mesh,
+            pattern=self.pattern_for(points),
+            panels=panels,
+            unsewn=unsewn,
+            _pieces=pieces,
         )
 
     def seam_lengths(self, points: Sequence[Numbers] | None = None) -> Array:

@@ -54,16 +54,17 @@ def cut_panels(
 
     pieces = []
     for (name, given, _, faces), own in zip(shapes, loops, strict=True):
-        points, weights, blends = given, None, []
+        points, weights = given, None
         if faces is None:
-            for loop in own:
-                blends.append(loop.divide(spacing, sum(map(len, blends))))
+            blends: list[np.ndarray] = []
+            for line in own:
+                blends.append(line.divide(spacing, sum(len(x) for x in blends)))
             points, faces, weights = fill(name, given, blends, spacing)
         nearest = np.arange(len(given)) if weights is None else KDTree(points).query(given)[1]
         pieces.append(Piece(given, points, faces, weights, nearest))
 
     def stitched(side: Side) -> Side:
-        return loop.vertices(side) if (loop := loop_of(side)) else side
+        return border.vertices(side) if (border := loop_of(side)) else side
 
     return pieces, [(stitched(one), stitched(other)) for one, other in stretches]
 

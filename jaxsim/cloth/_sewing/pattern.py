@@ -132,7 +132,8 @@ def _shape(name: str, panel: Panel) -> Shape:
                 f"{name}.{field} must be 3 or more (x, y) points, but its shape is {shape}."
             )
         _checks.floats(f"{name}.{field}", loop, shape)
-    if not _checks.floats(f"{name}.grain", panel.grain, (2,)).any():
+    _checks.floats(f"{name}.grain", panel.grain, (2,))
+    if not np.asarray(panel.grain).any():
         raise ValueError(f"{name}.grain must be a direction, but it is (0, 0).")
     points, faces = panel.all_points(), None
     if panel.faces is not None:

@@ -80,5 +80,5 @@ def touching_layers(model: Model, friction: Array, positions: Array) -> Layers |
     (kept,) = jnp.nonzero(touching, size=room)
     filled = jnp.arange(room, dtype=jnp.int32) < touching.sum(dtype=jnp.int32)
     normals = jnp.stack(offset) / jnp.where(distance > 0, distance, 1)[None]
-    weights = jnp.where(filled[None], jnp.stack(weights)[:, kept], 0)
-    return Layers(rows[:4, kept], weights, normals[:, kept])
+    shares = jnp.where(filled[None], jnp.stack(weights)[:, kept], 0)
+    return Layers(rows[:4, kept], shares, normals[:, kept])

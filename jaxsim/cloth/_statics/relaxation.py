@@ -94,6 +94,7 @@ def relax(problem: Problem, search: Relaxation, max_steps: Array, *, hinged: boo
 
     def goes_on(now: Relaxation) -> Array:
         assert now.report.converged is not None
+        assert now.report.steps is not None
         return now.report.finite & ~now.report.converged & (now.report.steps < max_steps)
 
     return lax.while_loop(goes_on, step, search)

@@ -1,7 +1,8 @@
-"""The resting drape, against closed forms, long rollouts and finite differences."""
+"""Newton's resting drape, against closed forms, long rollouts and finite differences."""
 
 import time
 from dataclasses import replace
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -18,8 +19,11 @@ STIFF = cloth.Fabric(0.1, 3500.0, 5e-6, warp=3500.0, weft=1400.0, shear=20.0)
 BALL = cloth.SphereCollider((0.15, -0.14, 0.1), 0.1, friction=0.0, rotation=(0, 0, 0))
 
 
+newton = partial(cloth.settle, method="newton")
+
+
 def settled(model, fabric=FABRIC, world=WORLD, state=None, **options):
-    return cloth.settle(model, fabric, world, state or cloth.initial_state(model), **options)
+    return newton(model, fabric, world, state or cloth.initial_state(model), **options)
 
 
 def hung(**options):
@@ -90,7 +94,7 @@ def drape_of(model, fabric, world):
 
     def drape(fabric, world, shape, control):
         cut = replace(model, **{"rest_positions" if model.pattern is None else "pattern": shape})
-        rest, report = cloth.settle(cut, fabric, world, start, control=control)
+        rest, report = newton(cut, fabric, world, start, control=control)
         return rest.positions, report.pin_forces
 
     control = cloth.Control(
@@ -170,7 +174,7 @@ def test_a_stiff_weave_has_right_derivatives_in_float32(colliders):
         moved = tuple(replace(x, center=c) for x, c in zip(colliders, centres, strict=True))
         begin = jax.tree.map(lambda x: jnp.asarray(x, rest.dtype), start)
         cut = replace(model, rest_positions=rest)
-        return cloth.settle(cut, fabric, cloth.World(colliders=moved), begin)[0].positions, None
+        return newton(cut, fabric, cloth.World(colliders=moved), begin)[0].positions, None
 
     centres = [np.array(x.center) for x in colliders]
     errors = errors_of_slopes(drape, STIFF, model.rest_positions, centres, step=1e-7)

@@ -12,6 +12,7 @@ from jaxsim import _checks
 from jaxsim._checks import Numbers
 from jaxsim._fusion import materialize
 from jaxsim._spatial import distance as _surface
+from jaxsim._spatial.pinches import is_pinched
 from jaxsim._trees import register_distinct
 from jaxsim._vectors import Vec3
 from jaxsim.cloth._contact.colliders.base import (
@@ -31,6 +32,7 @@ from jaxsim.geometry import Mesh
 
 #: In m: the distance that stands for "no face is within reach".
 FAR = 1e3
+_PINCH = 1.8  # thicknesses, under which a gap between two parts of a body leaves cloth no room
 
 
 @register_distinct
@@ -80,7 +82,15 @@ class MeshCollider(RigidCollider):
             rigid = body.rigid_travel(arm, 0.0)
             travel = jnp.sqrt(rigid.dot(rigid)) + 2 * abs(body.change["vertices"]).max()
         local = rotated(basis.T, arm)
-        return _surface.nearest_faces(body.tables, local, instant.progress, reach(travel))
+        faces = _surface.nearest_faces(body.tables, local, instant.progress, reach(travel))
+        if body.change is None:
+            return faces
+        # Cloth that a body pinches has nowhere to go, and would be tossed from side to side.
+        view, thickness = (body.tables, local, instant.progress), body.solid.thickness
+        found = _surface.measure(*lax.stop_gradient(view), lax.max(faces, np.int32(0)))
+        deforms = (body.tables.connectivity.outward != 0) & body.change["vertices"].any()
+        asked = deforms & (faces >= 0) & (found.distance < 2 * thickness)
+        return jnp.where(is_pinched(*view, found, asked, _PINCH * thickness), -1, faces)
 
     @staticmethod
     def _follow(body: Obstacle, faces: Array | None, instant: Instant) -> Array:
