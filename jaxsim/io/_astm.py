@@ -31,7 +31,8 @@ def read(data: bytes, size: str | None, scale: float | None) -> Pattern:
     import ezdxf
 
     try:
-        document = ezdxf.read(io.StringIO(decoded(data), newline=None))
+        lines = io.StringIO(decoded(data), newline=None)
+        document = ezdxf.read(io.StringIO("".join(line.rstrip() + "\n" for line in lines)))
     except (ezdxf.DXFError, ValueError, LookupError, TypeError, StopIteration) as error:
         raise ContentError(f"it is damaged, or is no DXF in text form ({error}).") from None
     style = _texts(document.modelspace())

@@ -12,7 +12,7 @@ from jax import Array
 from jaxsim._normals import unit
 from jaxsim.cloth._contact.colliders.base import CheckedCollider, Instant, Obstacle
 
-_SAMPLES, _WAYS = 16, 12  # along a stitch, and around it
+_SAMPLES, _WAYS = 18, 12  # along a stitch, and around it
 _SHIFTS = np.r_[0.005 * np.arange(8), 0.01 * np.arange(4, 31)]  # m
 # A shift towards the panel's own side counts this many times its length.
 _INWARDS = 2.5
@@ -63,7 +63,7 @@ def tacks(
 
 
 def _lines(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    shares = np.linspace(0, 1, _SAMPLES + 2)[1:-1, None]
+    shares = np.linspace(0, 1, _SAMPLES)[:, None]
     return starts[:, None] + shares * (ends - starts)[:, None]
 
 
@@ -90,7 +90,7 @@ def _is_blocked(obstacles: tuple[Obstacle, ...], threads: np.ndarray) -> np.ndar
     through = np.sum(normals[:, :, 1:] * normals[:, :, :-1], axis=3) < -0.7
     through &= np.sum(normals[:, :, 1:] * steps, axis=3) > 0
     through &= gaps[:, :, 1:] + gaps[:, :, :-1] < np.linalg.norm(steps, axis=2)
-    return np.asarray((gaps < 0).any(axis=(0, 2)) | through.any(axis=(0, 2)))
+    return np.asarray((gaps[:, :, 1:-1] < 0).any(axis=(0, 2)) | through.any(axis=(0, 2)))
 
 
 @jax.jit
