@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import jaxsim
 from jaxsim._files.errors import ContentError, finite
 from jaxsim._files.text import decoded
 from jaxsim.io._outlines import as_pairs
@@ -29,6 +28,8 @@ _MEET, _SAME = 5e-4, 5e-5
 
 def read(data: bytes, size: str | None, scale: float | None) -> Pattern:
     import ezdxf
+
+    from jaxsim import cloth
 
     try:
         lines = io.StringIO(decoded(data), newline=None)
@@ -53,7 +54,7 @@ def read(data: bytes, size: str | None, scale: float | None) -> Pattern:
         for block, texts in blocks
         if (texts.get("SIZE") or size) == size
     ]
-    return jaxsim.cloth.Pattern(tuple(panels), size=size, sizes=sizes)
+    return cloth.Pattern(tuple(panels), size=size, sizes=sizes)
 
 
 def _texts(entities: Iterable[Any]) -> dict[str, str]:
@@ -76,6 +77,8 @@ def _unit(style: dict[str, str], code: int) -> float:
 
 def _panel(name: str, block: Any, scale: float) -> Panel:
     from ezdxf.path import make_path
+
+    from jaxsim import cloth
 
     where, layers = f"piece {name!r}", defaultdict(list)
     for entity in block:
@@ -104,7 +107,7 @@ def _panel(name: str, block: Any, scale: float) -> Panel:
     marked = marked if mirror is None else np.r_[marked, _mirrored(marked, mirror)]
     corners = np.flatnonzero([abs(marked - x).min() < _SAME for x in outline])
     grain = np.diff(layers[_GRAIN][0][[0, -1]])[0] if layers[_GRAIN] else 0
-    return jaxsim.cloth.Panel(
+    return cloth.Panel(
         as_pairs(outline), holes=tuple(as_pairs(_distinct(x)) for x in holes), name=name,
         grain=as_pairs(np.array(grain / abs(grain) if grain else 1j)), corners=corners.tolist(),
     )  # fmt: skip

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-import jaxsim
 from jaxsim._files.errors import ContentError
 from jaxsim.io._outlines import arc, as_pairs, first_crossing
 
@@ -26,6 +25,8 @@ class _Edge(NamedTuple):
 
 
 def read(document: Any) -> Pattern:
+    from jaxsim import cloth
+
     pattern = document.get("pattern") if isinstance(document, dict) else None
     if not isinstance(pattern, dict) or not isinstance(pattern.get("panels"), dict):
         raise ContentError("it has no pattern.panels, so it is no specification of GarmentCode's.")
@@ -44,13 +45,13 @@ def read(document: Any) -> Pattern:
     pairs = [_stitch(i, stitch, panels, owners) for i, stitch in enumerate(stitches)]
     turned = _turned_over(panels, pairs)
     seams = [
-        jaxsim.cloth.Seam(
+        cloth.Seam(
             (one.panel, one.points.tolist()),
             (other.panel, other.points[:: turned[one.panel] * turned[other.panel]].tolist()),
         )
         for one, other in pairs
     ]
-    return jaxsim.cloth.Pattern(tuple(panels), tuple(seams))
+    return cloth.Pattern(tuple(panels), tuple(seams))
 
 
 def _numbers(value: Any, shape: tuple[int, ...], what: str) -> np.ndarray:
@@ -68,6 +69,8 @@ def _numbers(value: Any, shape: tuple[int, ...], what: str) -> np.ndarray:
 
 def _panel(name: str, fields: Any, units: float, relative: bool) -> Panel:
     from scipy.spatial.transform import Rotation
+
+    from jaxsim import cloth
 
     where = f"panel {name!r}"
     if not isinstance(fields, dict) or not isinstance(edges := fields.get("edges"), list):
@@ -102,7 +105,7 @@ def _panel(name: str, fields: Any, units: float, relative: bool) -> Panel:
     placement[:3] = np.c_[
         Rotation.from_euler("xyz", angles, degrees=True).as_matrix(), shift / units
     ]
-    return jaxsim.cloth.Panel(
+    return cloth.Panel(
         as_pairs(points), placement=placement, name=name, corners=tuple(corners[:-1].tolist())
     )
 

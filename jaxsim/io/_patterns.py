@@ -5,7 +5,6 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import jaxsim
 from jaxsim import _atomic, _checks
 from jaxsim._files.errors import ContentError, FilePath, errors_with_path
 from jaxsim._files.json import parsed
@@ -52,7 +51,9 @@ def load_pattern(
 
 def save_pattern(path: FilePath, pattern: Pattern) -> None:
     """Write the panels side by side as SVG, atomically, to print or cut at their true size."""
-    _checks.expect("pattern", pattern, jaxsim.cloth.Pattern, "cloth.Pattern(panels, seams)")
+    from jaxsim import cloth
+
+    _checks.expect("pattern", pattern, cloth.Pattern, "cloth.Pattern(panels, seams)")
     with errors_with_path(path):
         if (suffix := Path(path).suffix.lower()) != ".svg":
             raise ContentError(f"a pattern is saved as .svg, but the suffix is {suffix!r}.")

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import jax.numpy as jnp
 import numpy as np
 
-import jaxsim
 from jaxsim import _checks
 from jaxsim._files.errors import ContentError, FilePath, errors_with_path, finite, warn
 from jaxsim._files.limits import check_count
@@ -47,6 +46,8 @@ def load_rig(path: FilePath, *, animation: int | str | None = None, scale: float
 
 def _rig(gltf: Gltf, channels: dict[tuple[int, str], Any], scale: float) -> Rig:
     """Every node is a joint. One that is bound in more ways than one has a child for each more."""
+    from jaxsim import cloth
+
     order, parents = zip(*_nodes.every_node(gltf), strict=True)
     number = {node: i for i, node in enumerate(order)}
     tree = [-1 if parent is None else number[parent] for parent in parents]
@@ -101,7 +102,7 @@ def _rig(gltf: Gltf, channels: dict[tuple[int, str], Any], scale: float) -> Rig:
         name: jnp.asarray(finite(x.reshape(len(x), -1), name).reshape(x.shape), mesh.vertices.dtype)
         for name, x in floats.items()
     }
-    return jaxsim.cloth.Rig(
+    return cloth.Rig(
         mesh, joints=jnp.asarray(joints[kept], jnp.int32), parents=tuple(tree),
         names=tuple(str(node.get("name", "")) for node in nodes), **arrays,
     )  # fmt: skip
