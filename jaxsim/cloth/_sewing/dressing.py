@@ -95,7 +95,8 @@ def dress(
 
     crossings = count_crossings(model, search.state.positions)
     converged = jnp.asarray(search.report.converged) & (crossings == 0)
-    report = replace(search.report, inside=sewing.inside, crossings=crossings, converged=converged)
+    inside = (sewing if garment.stitches.size else search.report).inside
+    report = replace(search.report, inside=inside, crossings=crossings, converged=converged)
     for trouble in report.problems():
         warnings.warn(trouble, stacklevel=2)
     state = replace(initial_state(model), positions=search.state.positions)

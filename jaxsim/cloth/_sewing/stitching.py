@@ -4,6 +4,7 @@ Panels that face each other are joined first. That closes each sleeve and leg ar
 that it cannot slip off as it is then drawn along to the rest.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -56,11 +57,11 @@ def sewn(
     """The vertices of the sewn mesh, from the problem of its separate panels."""
     if not garment.stitches.size:
         return np.asarray(problem.targets), Relaxation.of(problem.targets).report
-    work, every = _Work(garment, problem, edge, hinged), np.ones(len(garment.stitches), bool)
+    every = np.ones(len(garment.stitches), bool)
     first, facing = _first_stitches(garment, np.asarray(problem.targets), edge)
     whole = build(garment.mesh, self_collision=True, pattern=garment.pattern)
     with progress_bar(3, "stage", shown=progress) as bar:
-        bar.set_postfix_str("sewing")
+        work = _Work(garment, problem, edge, hinged, bar.set_postfix_str)
         for attempt in range(_ATTEMPTS):
             work.tack(facing)
             work.reel(first, facing & (not attempt), untack=False)
@@ -94,7 +95,15 @@ def sewn(
 class _Work:
     """A garment as it is being sewn."""
 
-    def __init__(self, garment: Garment, problem: Problem, edge: float, hinged: bool) -> None:
+    def __init__(
+        self,
+        garment: Garment,
+        problem: Problem,
+        edge: float,
+        hinged: bool,
+        show: Callable[[str], object],
+    ) -> None:
+        self._show = show
         self.state, self.report, *_ = Relaxation.of(problem.targets)
         self._garment, self._edge, self._hinged, self.speed = garment, edge, hinged, 0.0
         self._tacks = np.full((len(garment.stitches), 3), np.nan)
@@ -157,6 +166,7 @@ class _Work:
             self.state, self.report = _reeled(problem, self.state, self.report, *ends, self._hinged)
             if not self.report.finite:
                 raise FloatingPointError("The cloth stopped being finite as it was sewn.")
+            self._show(f"sewing, {100 * self.gaps.max():.1f} cm open")
         moves = np.linalg.norm(self.state.positions - before.positions, axis=1)
         self.speed = float(np.sqrt(np.mean(moves**2)) / (self.state.time - before.time))
         self._tacks[tacked & untack] = np.nan
@@ -173,10 +183,8 @@ def _first_stitches(garment: Garment, points: np.ndarray, edge: float) -> tuple[
     )
     ends = panel[garment.stitches.T]
     cosines = np.sum(unit(normals)[ends] * unit(middles[ends[1]] - middles[ends[0]]), axis=2)
-    facing, short = (
-        abs(cosines).min(axis=0) > _FACING,
-        np.linalg.norm(threads, axis=1) < _SHORT * edge,
-    )
+    facing = abs(cosines).min(axis=0) > _FACING
+    short = np.linalg.norm(threads, axis=1) < _SHORT * edge
     return facing | short | (ends[0] == ends[1]), facing
 
 

@@ -93,3 +93,27 @@ def test_the_drapes_derivative_reaches_a_rigs_joints_as_whole_drapes_do(tmp_path
 
     trend = (high.state.positions - low.state.positions)[:, 1].mean() / 0.06
     np.testing.assert_allclose(jax.grad(height, (0, 1))(0.0, 1.0), (1, trend), rtol=0.2)
+
+
+@pytest.mark.validate
+def test_a_poncho_with_no_seam_and_a_wrapped_tube_hang_on_a_ball():
+    square = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
+    level = geometry.compose(
+        geometry.translate((0, 0.11, 0)), geometry.rotate((1, 0, 0), np.pi / 2)
+    )
+    poncho = cloth.sew(
+        [cloth.Panel(0.25 * square, holes=[0.04 * square], placement=level)], spacing=0.03
+    )
+
+    def wrapped(points):
+        angles = points[:, 0] * 2.7 / 0.25
+        return np.c_[0.12 * np.sin(angles), 0.07 + points[:, 1], 0.12 * np.cos(angles)]
+
+    band = cloth.Panel(square * (0.25, 0.02), placement=wrapped)
+    tube = cloth.sew([band], [cloth.Seam((0, [1, 2]), (0, [0, 3]))], spacing=0.02)
+    world = cloth.World(colliders=(cloth.SphereCollider((0, 0, 0), 0.1),))
+    for garment in poncho, tube:
+        drape = cloth.dress(garment, cloth.FABRICS["silk"], world, progress=False)
+        assert drape.diagnostics.converged
+        assert drape.state.positions[:, 1].max() > 0.07
+        assert np.linalg.norm(drape.state.positions, axis=1).min() > 0.1

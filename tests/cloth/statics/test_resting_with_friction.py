@@ -118,3 +118,19 @@ def test_an_unknown_method_is_refused():
     model = cloth.build(sheet(3, 0.2))
     with pytest.raises(ValueError, match="method must be"):
         cloth.settle(model, COTTON, cloth.World(), cloth.initial_state(model), method="lbfgs")
+
+
+@pytest.mark.validate
+@pytest.mark.usefixtures("float64")
+def test_a_batch_of_springs_rests_on_raised_floors_in_float64():
+    model = cloth.build(sheet(3, 0.2, at=(0, 0.02, 0)), self_collision=True)
+
+    def height(floor):
+        world = cloth.World(colliders=(cloth.PlaneCollider(point=jnp.array([0, floor, 0])),))
+        rest = cloth.settle(model, cloth.Springs(0.2, 30.0), world, cloth.initial_state(model))[0]
+        return rest.positions[:, 1].mean()
+
+    floors = jnp.array([0.0, 0.01])
+    heights, slopes = jax.vmap(jax.value_and_grad(height))(floors)
+    np.testing.assert_allclose(heights, floors, atol=1e-6)
+    np.testing.assert_allclose(slopes, 1, rtol=1e-3)
