@@ -101,6 +101,10 @@ def test_each_row_of_the_table_has_the_derivative_of_its_own_change(wind, float6
     guess = fitting.Experiment(
         model=MODEL, fabric=FABRIC, world=replace(world(), wind=wind, drag=1.0),
         start=cloth.initial_state(MODEL), holds=(hold,),
+        disturbance=fitting.Disturbance(
+            shapes=np.ones((1, *MODEL.rest_positions.shape)), pose=np.zeros(1),
+            velocity=np.zeros(1), gusts=np.zeros((1, 2)), window=np.array([0.0, 1.0]),
+        ),
     )  # fmt: skip
     unknowns = Unknowns((*TABLE,), guess)
 
@@ -109,6 +113,7 @@ def test_each_row_of_the_table_has_the_derivative_of_its_own_change(wind, float6
         flow = changed.world.wind.velocity
         flow = flow(jax.numpy.array([1.0, 2.0, 3.0]), 0.5) if callable(flow) else flow
         parts = changed.fabric, changed.world.colliders, changed.world.drag, changed.holds, flow
+        parts += changed.world.gravity, changed.disturbance
         return jax.numpy.concatenate(
             [jax.numpy.asarray(x, float).ravel() for x in jax.tree.leaves(parts)]
         )
