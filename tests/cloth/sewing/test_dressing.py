@@ -106,8 +106,8 @@ def test_a_poncho_with_no_seam_and_a_wrapped_tube_hang_on_a_ball():
     )
 
     def wrapped(points):
-        angles = points[:, 0] * 2.7 / 0.25
-        return np.c_[0.12 * np.sin(angles), 0.07 + points[:, 1], 0.12 * np.cos(angles)]
+        angles = points[:, 0] / 0.095
+        return np.c_[0.095 * np.sin(angles), 0.09 + points[:, 1], 0.095 * np.cos(angles)]
 
     band = cloth.Panel(square * (0.25, 0.02), placement=wrapped)
     tube = cloth.sew([band], [cloth.Seam((0, [1, 2]), (0, [0, 3]))], spacing=0.02)
