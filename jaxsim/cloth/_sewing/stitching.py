@@ -20,6 +20,7 @@ from jaxsim.cloth._diagnostics import Diagnostics
 from jaxsim.cloth._model import State, build
 from jaxsim.cloth._sewing.basting import tacks
 from jaxsim.cloth._sewing.garment import Garment
+from jaxsim.cloth._sewing.untangling import untangled
 from jaxsim.cloth._statics.problem import Problem
 from jaxsim.cloth._statics.relaxation import Relaxation, merged, stepper
 from jaxsim.cloth._stitches import Stitches
@@ -129,7 +130,8 @@ class _Work:
         vertex = np.zeros(len(points), int)
         vertex[np.asarray(self._garment.unsewn.faces)] = self._garment.mesh.faces
         sums = np.stack([np.bincount(vertex, x) for x in points.T], axis=1)
-        return (sums / np.bincount(vertex)[:, None]).astype(points.dtype)
+        means = (sums / np.bincount(vertex)[:, None]).astype(points.dtype)
+        return untangled(means, np.asarray(self._garment.mesh.faces))
 
     def tack(self, chosen: np.ndarray) -> None:
         points, faces = np.asarray(self.state.positions), np.asarray(self._garment.unsewn.faces)

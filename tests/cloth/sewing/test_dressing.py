@@ -12,6 +12,7 @@ from scenes import ball_mesh
 from jaxsim import cloth, fitting, geometry, io
 from jaxsim.cloth._contact.colliders.base import checked_collider
 from jaxsim.cloth._sewing.basting import tacks
+from jaxsim.cloth._sewing.untangling import untangled
 
 BALL = ball_mesh(0.1, 2)
 OPEN = geometry.triangle_mesh(BALL.vertices, BALL.faces[1:])
@@ -35,6 +36,17 @@ def test_a_whole_seam_passes_a_limb_on_the_side_where_most_of_it_is(mesh):
     meetings = np.where(np.isnan(found), middles, found)
     between = np.linspace(meetings[:-1], meetings[1:])
     assert np.linalg.norm(between, axis=2).min() > 0.095
+
+
+def test_a_vertex_that_is_folded_through_its_sheet_is_smoothed_out_and_the_rest_stays():
+    mesh = geometry.grid_mesh(9, 9, size=(0.8, 0.8))
+    points, model = np.array(mesh.vertices), cloth.build(mesh, self_collision=True)
+    points[40, 1], points[41] = 0.05, (0.62, -0.03, 0.43)
+    points[39] = (0.66, -0.04, 0.27)
+    assert cloth.count_crossings(model, points) > 0
+    found = untangled(points, np.asarray(mesh.faces))
+    assert cloth.count_crossings(model, found) == 0
+    np.testing.assert_array_equal(found[:9], points[:9])
 
 
 def test_panels_with_no_placement_are_refused():
