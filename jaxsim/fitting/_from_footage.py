@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from jaxsim import io, render
-from jaxsim._normals import face_normals, unit
+from jaxsim._normals import smooth_normals
 from jaxsim.fitting._experiment import Disturbance, Experiment, as_seen, rotation_matrix
 from jaxsim.fitting._footage.checks import check_masks
 from jaxsim.fitting._footage.matches import followed
@@ -120,11 +120,10 @@ def _start_shapes(experiment: Experiment) -> np.ndarray:
     from scipy.spatial import KDTree
 
     model, positions = experiment.model, np.asarray(experiment.start.positions)
-    faces, pins, normals = np.asarray(model.faces), np.asarray(model.pinned), 0 * positions
-    np.add.at(normals, faces, face_normals(positions[faces])[:, None])
+    pins, normals = np.asarray(model.pinned), smooth_normals(positions, np.asarray(model.faces))
     reach = KDTree(positions[pins]).query(positions)[0] if len(pins) else np.ones(len(positions))
     waves = Modes.of(model, _SHAPES).shapes.T * reach / reach.max()
-    return (waves[..., None] * unit(normals)).astype(positions.dtype)
+    return (waves[..., None] * normals).astype(positions.dtype)
 
 
 def _opening(

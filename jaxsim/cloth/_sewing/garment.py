@@ -68,9 +68,8 @@ class Garment:
         So nothing is compiled again, and its vertices can be compared with these.
         """
         panels = tuple(Pattern(self.panels).with_points(points).panels)
-        flat = np.split(
-            np.float64(self.pattern_for(points)), np.cumsum([len(x.points) for x in self._pieces])
-        )
+        pattern = self.pattern_for(points)
+        flat = np.split(np.float64(pattern), np.cumsum([len(x.points) for x in self._pieces]))
         pieces = tuple(
             piece._replace(given=panel.all_points(), points=own)
             for piece, panel, own in zip(self._pieces, panels, flat, strict=False)
@@ -78,12 +77,7 @@ class Garment:
         corners, vertex = np.asarray(self.unsewn.faces), _weld(self.stitches.T, len(self.pattern))
         mesh, unsewn = _meshes(panels, pieces, corners, vertex)
         return replace(
-            self,
-            mesh=mesh,
-            pattern=self.pattern_for(points),
-            panels=panels,
-            unsewn=unsewn,
-            _pieces=pieces,
+            self, mesh=mesh, pattern=pattern, panels=panels, unsewn=unsewn, _pieces=pieces
         )
 
     def seam_lengths(self, points: Sequence[Numbers] | None = None) -> Array:

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxsim._normals import face_normals, unit
+from jaxsim._normals import face_normals, smooth_normals, unit, vertex_directions
 from jaxsim._progress import progress_bar
 from jaxsim.cloth._contact.crossings import count_crossings
 from jaxsim.cloth._diagnostics import Diagnostics
@@ -49,7 +49,7 @@ def layered(garment: Garment, edge: float) -> np.ndarray:
         taken = {layer for a, b, layer in boxes if (a < high).all() and (low < b).all()}
         boxes.append((low, high, min(set(range(len(taken) + 1)) - taken)))
         lifts[own] = gap * boxes[-1][2]
-    return points + lifts * _at_vertices(faces, face_normals(points[faces])[:, None])
+    return points + lifts * smooth_normals(points, faces)
 
 
 def sewn(
@@ -136,7 +136,8 @@ class _Work:
     def tack(self, chosen: np.ndarray) -> None:
         points, faces = np.asarray(self.state.positions), np.asarray(self._garment.unsewn.faces)
         pairs, corners = self._garment.stitches[chosen].T, points[faces]
-        outwards = _at_vertices(faces, corners - corners.mean(axis=1, keepdims=True))
+        arms = corners - corners.mean(axis=1, keepdims=True)
+        outwards = vertex_directions(len(points), faces, arms)
         found = tacks(self._problem.solids, points[pairs], outwards[pairs].sum(axis=0), self._edge)
         self._tacks[chosen] = np.where(self.open[chosen, None], found, self._tacks[chosen])
 
@@ -188,13 +189,6 @@ def _first_stitches(garment: Garment, points: np.ndarray, edge: float) -> tuple[
     facing = abs(cosines).min(axis=0) > _FACING
     short = np.linalg.norm(threads, axis=1) < _SHORT * edge
     return facing | short | (ends[0] == ends[1]), facing
-
-
-def _at_vertices(faces: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    """The direction of the sum of vectors at the faces' corners."""
-    total = np.zeros((faces.max() + 1, 3), vectors.dtype)
-    np.add.at(total, faces, vectors)
-    return unit(total)
 
 
 @partial(jax.jit, static_argnames="hinged")

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxsim._vectors import Vec3
-from jaxsim.cloth._contact.barrier import FINEST_WIDTH, ContactBarrier
+from jaxsim.cloth._contact.barrier import FINEST_WIDTH
 from jaxsim.cloth._contact.colliders.base import CheckedCollider, Instant, Obstacle
 from jaxsim.cloth._contact.pairs import PARTS, SelfContact, closest, no_pairs, refresh
 from jaxsim.cloth._contact.rules import CUSHION
@@ -38,10 +38,8 @@ class Layers(NamedTuple):
 
 
 def unborne(statics: Statics, positions: Array) -> Array:
-    """The force on each vertex from its elements and its loads."""
-    return net_forces(
-        statics._replace(barrier=ContactBarrier((), None)), positions, (), FINEST_WIDTH
-    )
+    """The force on each vertex from its elements and its loads, for statics with no barrier."""
+    return net_forces(statics, positions, (), FINEST_WIDTH)
 
 
 def bearing(

@@ -30,7 +30,7 @@ from jaxsim.cloth._world import CheckedWorld
 # With its dry runs, a step is a whole number of blocks.
 _SUBSTEPS, _LONGEST_STEP = 93, 0.02
 # In thicknesses: faces may come this much nearer to a collider than vertices. On a gentle curve the
-# vertices then bear the load, which takes a third of the time.
+# vertices then bear the load, and faces, which cost the most, are seldom solved.
 _SAG = 0.6
 _HEADROOM = 1.35  # for the stiffening that strain brings, and for stitches
 # In 1/s: the drag's range, and how fast it changes, in its logarithm.

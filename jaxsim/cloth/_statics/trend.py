@@ -15,7 +15,7 @@ from jax.custom_derivatives import SymbolicZero
 from jax.scipy.sparse.linalg import gmres
 
 from jaxsim._first_order import first_order_only
-from jaxsim.cloth._contact.barrier import FINEST_WIDTH, ContactBarrier
+from jaxsim.cloth._contact.barrier import FINEST_WIDTH
 from jaxsim.cloth._contact.rules import WEIGHT
 from jaxsim.cloth._elasticity.rest import typical_edge
 from jaxsim.cloth._statics.bearings import Bearing, Layers, bearing, touching_layers, unborne
@@ -97,7 +97,6 @@ def _relaxed_jvp(hinged: bool, primals: tuple, tangents: tuple[Any, ...]) -> tup
 
 
 def _tension_stiffness(statics: Statics, positions: Array) -> Stiffness:
-    statics = statics._replace(barrier=ContactBarrier((), None))
     shape, one = measure(statics, positions, ()), jnp.ones((), positions.dtype)
     return expand(statics, shape, FINEST_WIDTH * one, shape.stresses, shape.gaps, one).stiffness
 
