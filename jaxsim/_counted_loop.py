@@ -18,6 +18,7 @@ from jax.interpreters import ad, batching, mlir
 from jaxsim._activity import largest
 from jaxsim._callback import open_closure
 from jaxsim._program import replaced
+from jaxsim._varying import varying_axes
 
 _State = TypeVar("_State")
 _Axes: TypeAlias = Sequence[int | None]
@@ -35,7 +36,7 @@ def counted_loop(
     jaxpr, fixed, structure = open_closure(step, state, jnp.int32(0))
     count = largest(count.astype(jnp.int32))
     # Under `shard_map`, each step backwards sums the gradient of what the devices share.
-    if devices := tuple(jax.typeof(count).manual_axis_type.varying):
+    if devices := tuple(varying_axes(count)):
         count = lax.pmax(count, devices)
     operands = count, *fixed, *jax.tree.leaves(state)
     return jax.tree.unflatten(structure, _loop_p.bind(*operands, step=jaxpr, most=most))

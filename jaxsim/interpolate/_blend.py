@@ -10,13 +10,13 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 from jaxtyping import Array, Float, Int
 
+from jaxsim._varying import varying_with
 from jaxsim.interpolate import _kernels
 
 _ROLES = ("texels", "weights", "samples")
@@ -32,13 +32,7 @@ def blend(
 def _bind(*arrays: Array, result: str, size: int) -> Array:
     """The array named by `result`, from the index and the other two. `size` counts texels."""
     # Under shard_map, the gradient of an array that the devices share must be summed over them.
-    varying = [jax.typeof(x).manual_axis_type.varying for x in arrays]
-    everywhere = frozenset().union(*varying)
-    alike = [
-        x if own == everywhere else lax.pcast(x, tuple(everywhere - own), to="varying")
-        for x, own in zip(arrays, varying, strict=True)
-    ]
-    return _blend_p.bind(*alike, result=result, size=size)
+    return _blend_p.bind(*varying_with(arrays, arrays), result=result, size=size)
 
 
 def _others(role: str) -> list[str]:

@@ -18,6 +18,7 @@ from jaxsim._fusion import materialize
 from jaxsim._platform import sized
 from jaxsim._program import trace, uses_argument
 from jaxsim._replayed_sum import replayed_sum_and_max
+from jaxsim._varying import varying_axes, varying_with
 from jaxsim.montecarlo import _pcg32, _vegas
 from jaxsim.montecarlo._boundary import with_boundary_term
 from jaxsim.montecarlo._box import Box
@@ -84,7 +85,9 @@ def integrate(
             f"samples must be at least {_vegas.FEWEST_SAMPLES} for sampler='vegas' to adapt, but "
             f"it is {samples}. Take more, or pass sampler='sobol'."
         )
-    box = _varying_with(source, _box(lower, upper, args))
+    box = _box(lower, upper, args)
+    # Under `shard_map`, the functions are traced for points that vary as their source does.
+    box = replace(box, lower=varying_with(source, box.lower))
 
     def traced(box: Box) -> tuple[Callback, Callback | None, TracedProposal | None]:
         return (
@@ -95,8 +98,9 @@ def integrate(
 
     functions = traced(box)
     # An adapted grid, and so each point, also depends on all that the functions read.
-    if method == "vegas" and (wider := _varying_with(functions, box)) is not box:
-        functions, box = traced(wider), wider
+    if method == "vegas" and varying_axes(functions) - varying_axes(box.lower):
+        box = replace(box, lower=varying_with(functions, box.lower))
+        functions = traced(box)
     return _integrate(*functions, box, source, int(samples), chunk, method)
 
 
@@ -239,16 +243,6 @@ def _box(lower: Any, upper: Any, args: tuple[Any, ...]) -> Box:
     scalar, shape = start.ndim == end.ndim == 0, (max(start.size, end.size),)
     start, end = jnp.broadcast_to(start, shape), jnp.broadcast_to(end, shape)
     return Box(start, end, jnp.zeros_like(start), scalar, ordinary, not bounded)
-
-
-def _varying_with(inputs: Any, box: Box) -> Box:
-    """`box`, but of the type that its points have: in `shard_map`, they vary with `inputs`."""
-
-    def axes(tree: Any) -> set[Any]:
-        return {a for x in jax.tree.leaves(tree) for a in jax.typeof(x).manual_axis_type.varying}
-
-    missing = tuple(axes(inputs) - axes(box.lower))
-    return replace(box, lower=lax.pcast(box.lower, missing, to="varying")) if missing else box
 
 
 def _limit(name: str, value: Any, dtype: Any) -> Any:

@@ -12,6 +12,7 @@ from jax import Array, lax
 from jaxtyping import Float
 
 from jaxsim._callback import Callback
+from jaxsim._varying import varying_with
 from jaxsim.montecarlo import _sobol, _survey
 from jaxsim.montecarlo._box import Box
 from jaxsim.montecarlo._grid import BINS, Grid, bin_of
@@ -80,7 +81,7 @@ def adapt(
 
     outputs = sum(leaf.size for leaf in jax.tree.leaves(fn.result))
     nobody, zero = Witnesses.none(dimensions, outputs, rounds, dtype), jnp.int32(0)
-    start = _varying_as(_State(_survey.first_grid(box), nobody, zero, zero, zero), box)
+    start = varying_with(box, _State(_survey.first_grid(box), nobody, zero, zero, zero))
     end = lax.while_loop(lambda state: state.done < rounds, one_round, start)
     witnesses = end.witnesses._replace(sizes=end.witnesses.sizes / (rounds * points))
     return end.grid, witnesses, Nets.of(words[..., :nets], size, chunk)
@@ -119,9 +120,3 @@ def _magnitudes(
         parts = x.T.reshape(-1, rows, len(x)), weights.reshape(-1, rows)
         sizes = lax.collapse(lax.map(lambda part: at(part[0].T, part[1]), parts), 0, 2)
     return jnp.where(jnp.isfinite(sizes), sizes, 0).T
-
-
-def _varying_as(state: _State, box: Box) -> _State:
-    """`state`, of its type in `shard_map`, where `box` varies with all that the rounds read."""
-    zero = sum(jnp.zeros_like(x, jnp.int32, shape=()) for x in jax.tree.leaves(box))
-    return jax.tree.map(lambda x: x + jnp.asarray(zero, x.dtype), state)
