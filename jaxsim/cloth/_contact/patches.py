@@ -22,6 +22,7 @@ from jaxsim._spatial.closest import closest_parameters
 from jaxsim._vectors import Vec3, combine, greater, lesser, rows_at
 from jaxsim.cloth._contact.chunks import add_at, fold_chunks
 from jaxsim.cloth._contact.colliders.base import Instant, Obstacle, Touch, length_and_direction
+from jaxsim.cloth._contact.colliders.mesh import FAR
 from jaxsim.cloth._contact.pairs import corner_columns
 from jaxsim.cloth._contact.rules import braking, coulomb_share, hard_gap, softened, squeeze
 from jaxsim.cloth._kernels import reciprocal, stacked, stage, stage_vectors, vec
@@ -95,6 +96,8 @@ def _listed(
     places, normals = [Vec3(*x[:3]) for x in columns], [Vec3(*x[4:7]) for x in columns]
     length, sag = _length(places), _sides(places, normals) / 16
     near = reduce(lesser, (x[3] - x[7] for x in columns)) < lesser(_SHARPEST * sag, length)
+    # A corner that a mesh has let go may be on either side of its skin, and the patch with it.
+    near &= reduce(greater, (x[3] for x in columns)) < FAR
     wanted = near & (sag > allowed / 2 * greater(thickness, length / 100))
 
     size = sized(cpu=min(count, max(256, count // 16)), accelerator=count)
