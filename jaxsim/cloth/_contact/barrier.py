@@ -12,8 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxsim.cloth._contact.colliders.base import Instant, Obstacle
-from jaxsim.cloth._contact.colliders.mesh import FAR
+from jaxsim.cloth._contact.colliders.base import FAR, Instant, Obstacle
 from jaxsim.cloth._contact.rules import (
     WEIGHT,
     cushion_length,

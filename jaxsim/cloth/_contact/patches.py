@@ -21,8 +21,7 @@ from jaxsim._platform import sized
 from jaxsim._spatial.closest import closest_parameters
 from jaxsim._vectors import Vec3, combine, greater, lesser, rows_at
 from jaxsim.cloth._contact.chunks import add_at, fold_chunks
-from jaxsim.cloth._contact.colliders.base import Instant, Obstacle, Touch, length_and_direction
-from jaxsim.cloth._contact.colliders.mesh import FAR
+from jaxsim.cloth._contact.colliders.base import FAR, Instant, Obstacle, Touch, length_and_direction
 from jaxsim.cloth._contact.pairs import corner_columns
 from jaxsim.cloth._contact.rules import braking, coulomb_share, hard_gap, softened, squeeze
 from jaxsim.cloth._kernels import reciprocal, stacked, stage, stage_vectors, vec

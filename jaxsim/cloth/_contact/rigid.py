@@ -10,12 +10,11 @@ from jax import Array, lax
 from jaxsim._vectors import greater
 from jaxsim.cloth import _rotations
 from jaxsim.cloth._bodies import BodyState, CheckedBody
-from jaxsim.cloth._contact.colliders.base import Instant, Obstacle
+from jaxsim.cloth._contact.colliders.base import FAR, Instant, Obstacle
 from jaxsim.cloth._contact.rules import ESCAPE_SPEED, coulomb_share, penetration
 from jaxsim.cloth._kernels import vec
 
 _SWEEPS = 16
-_FAR = 1e3  # m
 
 
 class Rigid(NamedTuple):
@@ -127,7 +126,7 @@ def meet(
     """
     arms = _rotations.times(body.basis, body.body.hull.points.T)
     points = Instant(body.position[:, None] + arms, jnp.zeros_like(arms), progress)
-    faces = obstacle.solid.kind._find(obstacle, points, lambda _: jnp.full_like(arms[0], _FAR))
+    faces = obstacle.solid.kind._find(obstacle, points, lambda _: jnp.full_like(arms[0], FAR))
     distance, normal, travel = obstacle.touch(faces, points, share)
     normals = jnp.stack([jnp.broadcast_to(x, distance.shape) for x in normal])
     arms -= body.body.hull.radius * normals

@@ -24,6 +24,8 @@ from jaxsim.cloth._fields import Field
 from jaxsim.cloth._kernels import inverse_root, vec
 
 ZERO = (0.0, 0.0, 0.0)
+#: In m: the distance that stands for "no face is within reach".
+FAR = 1e3
 #: In m²: a vector shorter than this has no direction that float32 could differentiate.
 POINT = 1e-18
 #: A collider's pose and size: those of its fields that a control can change.

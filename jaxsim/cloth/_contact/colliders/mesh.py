@@ -16,6 +16,7 @@ from jaxsim._spatial.pinches import is_pinched
 from jaxsim._trees import register_distinct
 from jaxsim._vectors import Vec3
 from jaxsim.cloth._contact.colliders.base import (
+    FAR,
     ZERO,
     CheckedCollider,
     Form,
@@ -30,8 +31,6 @@ from jaxsim.cloth._contact.colliders.base import (
 from jaxsim.cloth._fields import ROTATION, VECTOR, Field
 from jaxsim.geometry import Mesh
 
-#: In m: the distance that stands for "no face is within reach".
-FAR = 1e3
 _PINCH = 1.8  # thicknesses, under which a gap between two parts of a body leaves cloth no room
 
 
