@@ -19,6 +19,8 @@ def test_cloth_between_two_parts_is_neither_flung_nor_kept():
         # A vertex at the rim of the pinch may jerk for a substep, so speeds are over a frame.
         assert np.linalg.norm(np.diff(motion.positions, axis=0), axis=2).max() * 60 < 0.75
         assert cloth.strain(model, motion.positions).major.max() < 0.04
+        if overlap == 0.02:
+            assert np.linalg.norm(motion.velocities, axis=2).max() < 1.5
     pinched(0.04)
 
 
